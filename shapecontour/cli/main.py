@@ -1,0 +1,44 @@
+"""Parse the command line, run one command and print its report."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from shapecontour import __version__
+from shapecontour.errors import InputError
+
+# Each has `register(commands)`, and imports the numerical libraries only inside its handlers so that --help is instant.
+COMMAND_MODULES: tuple[str, ...] = ()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shapecontour",
+        description="Contour the prostate, rectum and bladder with statistical shape models.",
+        epilog="Research software, not a medical device. Review every contour.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMAND_MODULES:
+        import_module(f"shapecontour.cli.{name}").register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        report = arguments.handler(arguments)
+    except InputError as error:
+        print(f"shapecontour: {error}", file=sys.stderr)
+        if arguments.json:
+            print(json.dumps({"error": str(error)}))
+        return 1
+    except KeyboardInterrupt:
+        print("shapecontour: stopped.", file=sys.stderr)
+        return 130
+    print(json.dumps(report.data, indent=1) if arguments.json else report.text)
+    return report.exit_code

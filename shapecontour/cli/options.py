@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TypeAlias
+
+from shapecontour.cli.report import Report
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands, name: str, summary: str, handler: Callable[[argparse.Namespace], Report]
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
+
+
+def add_patient_override(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-different-patient", action="store_true", help="accept DICOM patient IDs that differ (for research)"
+    )
+
+
+def add_series(parser: argparse.ArgumentParser, option: str = "--series") -> None:
+    parser.add_argument(option, metavar="NUMBER_OR_UID", help="the series to read from a folder that holds several")
+
+
+def add_labels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels", type=_labels, metavar="NAME=VALUE,...", help="name the values of a plain label map, read or written"
+    )
+
+
+def add_roi(parser: argparse.ArgumentParser) -> None:
+    """Gives `arguments.roi` as a list of (new name, name in the file)."""
+    parser.add_argument(
+        "--roi",
+        type=_roi,
+        action="append",
+        default=[],
+        metavar="NAME[=NAME_IN_FILE]",
+        help="pick a structure and rename it; repeatable",
+    )
+
+
+def _labels(text: str) -> dict[str, int]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    labels = {name.strip(): int(value) for name, _, value in pairs if name.strip() and value.strip().isdecimal()}
+    if len(set(labels.values()) - {0}) != len(pairs):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must pair different names with different whole numbers above 0, like Prostate=1,Rectum=2"
+        )
+    return labels
+
+
+def _roi(text: str) -> tuple[str, str]:
+    name, _, in_file = text.partition("=")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} has no name; write it like Prostate=prostata")
+    return name.strip(), in_file or name

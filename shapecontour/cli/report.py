@@ -1,0 +1,45 @@
+"""What a command prints: its report, and a progress bar on a terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapecontour.shape.progress import Progress, Result, Steps
+
+BAR_WIDTH = 24
+
+
+@dataclass(frozen=True)
+class Report:
+    data: dict[str, Any]
+    text: str
+    exit_code: int = 0
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def flag_lines(flags: Sequence[str]) -> str:
+    return "\n".join(f"CHECK: {flag}" for flag in flags) or "No flags. Review the result all the same."
+
+
+def run_with_bar(steps: Steps[Result]) -> Result:
+    from shapecontour.shape.progress import finish
+
+    if not sys.stderr.isatty():
+        return finish(steps)
+    try:
+        return finish(steps, _draw_bar)
+    finally:
+        print(f"\r{'':79}\r", end="", file=sys.stderr)
+
+
+def _draw_bar(progress: Progress) -> None:
+    bar = "#" * round(BAR_WIDTH * progress.fraction)
+    print(f"\r[{bar:{BAR_WIDTH}}] {progress.fraction:4.0%} {progress.stage:47.47}", end="", file=sys.stderr, flush=True)

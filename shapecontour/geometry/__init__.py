@@ -1,0 +1,1 @@
+"""Images, structures, meshes and measures, in millimetres in LPS."""

@@ -1,0 +1,94 @@
+"""Solids stored on voxels: level sets, masks and their distance maps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.region import Region
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSet(Region):
+    """The points where `field`, interpolated linearly, is negative. It ends at the edge of the field's grid."""
+
+    field: Image
+
+    def surface(self) -> Mesh:
+        return self._surface
+
+    def mask(self, grid: Grid) -> np.ndarray:
+        mask = np.zeros(grid.shape, bool)
+        box = grid.box_around(self.field.grid.padded(1).corners())
+        if mask[box].size:
+            mask[box] = self.field.resampled(grid.part(box), outside=1.0).values < 0
+        return mask
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.field.values < 0).any()
+
+    @cached_property
+    def _surface(self) -> Mesh:
+        from vtkmodules.util.numpy_support import numpy_to_vtk
+        from vtkmodules.vtkCommonDataModel import vtkImageData
+        from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+
+        # A mirrored, positive rim closes the surface half a voxel past the last one.
+        values = np.abs(np.pad(self.field.values.astype(np.float32), 1, "edge"))
+        values[1:-1, 1:-1, 1:-1] = self.field.values
+        values[values == 0] = 1e-6
+        voxels = vtkImageData()
+        voxels.SetDimensions(*values.shape[::-1])
+        voxels.GetPointData().SetScalars(numpy_to_vtk(values.ravel()))
+        contouring = vtkFlyingEdges3D()
+        contouring.SetInputData(voxels)
+        contouring.SetValue(0, 0.0)
+        contouring.ComputeNormalsOff()
+        contouring.ComputeScalarsOff()
+        contouring.Update()
+        in_voxels = Mesh.from_polydata(contouring.GetOutput())
+        mesh = in_voxels.with_vertices(self.field.grid.to_points(in_voxels.vertices[:, ::-1] - 1))
+        return mesh if mesh.volume_cc >= 0 else Mesh(mesh.vertices, mesh.triangles[:, ::-1])
+
+
+class Voxels(LevelSet):
+    """A binary mask, kept cropped to its content. Its boundary runs halfway between voxel centres."""
+
+    def __init__(self, mask: np.ndarray, grid: Grid) -> None:
+        box = bounding_box(mask)
+        values = np.where(np.pad(mask[box], 1), np.float32(-0.5), np.float32(0.5))
+        super().__init__(Image(values, grid.part(box).padded(1)))
+
+    @property
+    def volume_cc(self) -> float:
+        return np.count_nonzero(self.field.values < 0) * self.field.grid.voxel_volume / 1000
+
+    @property
+    def centroid(self) -> np.ndarray:
+        return self.field.grid.to_points(np.argwhere(self.field.values < 0).mean(0))
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box that holds the mask's content; one voxel if it has none."""
+    footprint = np.asarray(mask.any(0))
+    used = [np.flatnonzero(line) for line in (mask.any((1, 2)), footprint.any(1), footprint.any(0))]
+    return tuple(slice(int(at[0]), int(at[-1]) + 1) if len(at) else slice(0, 1) for at in used)
+
+
+def distance_map(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Signed millimetres to the mask's boundary, which runs between voxel centres; negative inside."""
+    distance = np.empty(mask.shape, np.float32)
+    own = np.indices(mask.shape, np.int32)
+    for side, sign in ((mask, -1), (~mask, 1)):
+        nearest = ndimage.distance_transform_edt(side, spacing, return_distances=False, return_indices=True)
+        steps = np.abs((nearest - own)[:, side])
+        to_centre = np.linalg.norm(steps * np.asarray(spacing, np.float32)[:, None], axis=0)
+        distance[side] = sign * to_centre * (1 - 0.5 / np.maximum(steps.max(0, initial=0), 1))
+    return distance

@@ -1,0 +1,117 @@
+"""Closed triangle surfaces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.region import Region
+from shapecontour.geometry.slicing import chain_loops, cut_triangles, fill_segments
+
+if TYPE_CHECKING:
+    from vtkmodules.vtkCommonDataModel import vtkPolyData
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh(Region):
+    """Triangles wind anticlockwise seen from outside."""
+
+    vertices: np.ndarray
+    triangles: np.ndarray
+
+    # VTK is imported where it is used: loading it takes longer than contouring a daily CT, which does not need it.
+    @classmethod
+    def from_polydata(cls, polydata: vtkPolyData) -> Mesh:
+        from vtkmodules.util.numpy_support import vtk_to_numpy
+
+        if polydata.GetNumberOfPolys() == 0:
+            return cls(np.empty((0, 3)), np.empty((0, 3), int))
+        triangles = vtk_to_numpy(polydata.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+        return cls(vtk_to_numpy(polydata.GetPoints().GetData()).astype(float), triangles.astype(int))
+
+    def to_polydata(self) -> vtkPolyData:
+        from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+        from vtkmodules.vtkCommonCore import vtkPoints
+        from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+
+        points, cells, polydata = vtkPoints(), vtkCellArray(), vtkPolyData()
+        points.SetData(numpy_to_vtk(np.ascontiguousarray(self.vertices, float), deep=True))
+        cells.SetData(3, numpy_to_vtkIdTypeArray(self.triangles.astype(np.int64).ravel(), deep=True))
+        polydata.SetPoints(points)
+        polydata.SetPolys(cells)
+        return polydata
+
+    def with_vertices(self, vertices: np.ndarray) -> Mesh:
+        return Mesh(vertices, self.triangles)
+
+    def transformed(self, matrix: np.ndarray) -> Mesh:
+        """Moved by a 4 x 4 affine matrix, which may mirror."""
+        triangles = self.triangles if np.linalg.det(matrix) > 0 else self.triangles[:, ::-1]
+        return Mesh(apply_affine(matrix, self.vertices), triangles)
+
+    @cached_property
+    def triangle_vectors(self) -> np.ndarray:
+        """Each triangle's outward normal times its area."""
+        a, b, c = self.vertices[self.triangles.T]
+        return np.cross(b - a, c - a) / 2
+
+    @cached_property
+    def vertex_areas(self) -> np.ndarray:
+        return self._shared_among_corners(np.linalg.norm(self.triangle_vectors, axis=1))
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """Outward unit normals at the vertices."""
+        summed = np.stack([self._shared_among_corners(part) for part in self.triangle_vectors.T], 1)
+        return summed / np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        directed = self.triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
+        return directed[directed[:, 0] < directed[:, 1]]
+
+    @property
+    def volume_cc(self) -> float:
+        return float(self._cone_volumes().sum() / 1000)
+
+    @property
+    def centroid(self) -> np.ndarray:
+        volumes = self._cone_volumes()
+        return np.asarray(volumes @ self.vertices[self.triangles].sum(1) / (4 * volumes.sum()))
+
+    def surface(self) -> Mesh:
+        return self
+
+    def mask(self, grid: Grid) -> np.ndarray:
+        indices = grid.to_indices(self.vertices)
+        cuts = cut_triangles(indices[:, 1:], self.triangles, indices[:, 0], np.arange(grid.shape[0], dtype=float))
+        return fill_segments(cuts.plane, cuts.ends, grid.shape)
+
+    def outlines(self, normal: np.ndarray, heights: np.ndarray) -> list[list[np.ndarray]]:
+        cuts = cut_triangles(self.vertices, self.triangles, self.vertices @ normal, heights)
+        return chain_loops(cuts, len(heights))
+
+    def signed_distance(self, points: np.ndarray) -> np.ndarray:
+        """Exact distance from each point to the surface, negative inside."""
+        from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+        from vtkmodules.vtkCommonCore import vtkDoubleArray
+        from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
+
+        function, distances = vtkImplicitPolyDataDistance(), vtkDoubleArray()
+        function.SetInput(self.to_polydata())
+        function.FunctionValue(numpy_to_vtk(np.ascontiguousarray(points, float), deep=True), distances)
+        return np.array(vtk_to_numpy(distances))
+
+    def _cone_volumes(self) -> np.ndarray:
+        return np.asarray((self.vertices[self.triangles[:, 0]] * self.triangle_vectors).sum(1) / 3)
+
+    def _shared_among_corners(self, per_triangle: np.ndarray) -> np.ndarray:
+        return np.bincount(self.triangles.ravel(), np.repeat(per_triangle / 3, 3), len(self.vertices))
+
+
+def apply_affine(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.asarray(points @ matrix[:3, :3].T + matrix[:3, 3])

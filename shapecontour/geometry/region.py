@@ -1,0 +1,41 @@
+"""The questions that any solid answers, however it is stored."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shapecontour.geometry.grid import Grid
+
+if TYPE_CHECKING:
+    from shapecontour.geometry.mesh import Mesh
+
+
+class Region(ABC):
+    """A solid in patient space: a mesh, a level set, a voxel mask or a stack of planar contours."""
+
+    @abstractmethod
+    def surface(self) -> Mesh:
+        """The closed boundary. It has no vertices if the region is empty."""
+
+    @abstractmethod
+    def mask(self, grid: Grid) -> np.ndarray:
+        """Which voxel centres of `grid` lie inside."""
+
+    def outlines(self, normal: np.ndarray, heights: np.ndarray) -> list[list[np.ndarray]]:
+        """For each plane `point @ normal == height`, its closed loops of points. Heights ascend."""
+        return self.surface().outlines(normal, heights)
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.surface().vertices) == 0
+
+    @property
+    def volume_cc(self) -> float:
+        return self.surface().volume_cc
+
+    @property
+    def centroid(self) -> np.ndarray:
+        return self.surface().centroid

@@ -1,0 +1,87 @@
+"""A model is one zip file of `model.json` and `.npy` arrays. Loading one never runs code."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shapecontour.errors import InputError
+from shapecontour.io.output import whole_file
+
+FORMAT = "shapecontour-model"
+FORMAT_VERSION = 1
+MOST_UNPACKED_BYTES = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    method: str
+    """Either `distmatch` or `lssm`."""
+    details: Mapping[str, Any]
+    arrays: Mapping[str, np.ndarray]
+
+
+def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
+    header = {"format": FORMAT, "version": FORMAT_VERSION, "method": model.method, "details": model.details}
+    with whole_file(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.writestr(_entry("model.json"), json.dumps(header, indent=1))
+        for name, array in model.arrays.items():
+            with archive.open(_entry(f"{name}.npy"), "w") as stream:
+                np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
+
+
+def read_model_file(path: Path, method: str | None = None) -> ModelFile:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give the model file that training wrote.")
+    with refusing_damage(path), zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise InputError(f"{path} unpacks to more than 1 GiB, the limit for a model. Choose another model.")
+        header = json.loads(archive.read("model.json"))
+        if header["format"] != FORMAT:
+            raise ValueError("another format")
+        if header["version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was saved by a newer release (format {header['version']}). Update ShapeContour.")
+        if method not in (None, header["method"]):
+            raise InputError(f"{path} is a model for `{header['method']}`. Choose one trained with `{method} train`.")
+        arrays = {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+            for name in archive.namelist()
+            if name.endswith(".npy")
+        }
+        return ModelFile(header["method"], header["details"], arrays)
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Turn the failures of unpacking a model into a refusal."""
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        ValueError,
+        TypeError,
+        EOFError,
+        OSError,
+        MemoryError,
+        RuntimeError,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged or is not a ShapeContour model. Restore it from a copy, or train it again."
+        ) from error
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    """An entry without a time stamp, so that the same model gives the same bytes."""
+    entry = zipfile.ZipInfo(name)
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    return entry

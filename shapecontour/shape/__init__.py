@@ -1,0 +1,1 @@
+"""What the contouring methods share."""
