@@ -1,0 +1,176 @@
+"""ITK transforms from CT points to MRI points: building, applying, checking, reading and writing them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image, sitk_geometry
+from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.region import Region
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.output import check_output, whole_file
+
+SUFFIXES = (".h5", ".tfm")
+FADE_MM = 40.0
+MOST_CHECKED_POINTS = 400_000
+CARRY_LATTICE_MM = 5.0
+INVERSE_TOLERANCE_MM = 0.01
+
+
+def affine_transform(matrix: np.ndarray) -> sitk.Transform:
+    return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+
+
+def deformable_transform(matrix: np.ndarray, shift_on: Callable[[Grid], np.ndarray], domain: Grid) -> sitk.Transform:
+    """`matrix` applied after the shifts that `shift_on` gives for a grid, stored as a cubic B-spline.
+
+    Past `domain` the shifts fade out, as ITK would otherwise tear the anatomy at the B-spline's edge.
+    """
+    fading = int(np.ceil(FADE_MM / domain.spacing.min()))
+    nodes = domain.padded(fading + 3)
+    coefficients = shift_on(nodes)
+    for axis, size in enumerate(nodes.shape):
+        from_edge = np.minimum(np.arange(size), np.arange(size)[::-1])
+        fade = np.sin(np.pi / 2 * np.clip((from_edge - 2) / fading, 0, 1)) ** 2
+        coefficients = ndimage.spline_filter1d(coefficients, axis=axis) * fade.reshape(-1, *[1] * (3 - axis))
+    spline = sitk.BSplineTransform([Image(coefficients[..., k].copy(), nodes).to_sitk() for k in range(3)], 3)
+    return sitk.CompositeTransform([affine_transform(matrix), spline])
+
+
+def followed_by(transform: sitk.Transform, matrix: np.ndarray) -> sitk.Transform:
+    composed = sitk.CompositeTransform([affine_transform(matrix), transform])
+    composed.FlattenTransform()
+    return composed
+
+
+def to_mri(points: ArrayLike, transform: sitk.Transform) -> np.ndarray:
+    """CT points as points of the MRI."""
+    given = np.asarray(points, float)
+    return np.reshape([transform.TransformPoint(point) for point in given.reshape(-1, 3).tolist()], given.shape)
+
+
+def to_ct(points: ArrayLike, transform: sitk.Transform, ct: Image) -> np.ndarray:
+    """MRI points as points of the CT, by Newton's method, since a spline has no inverse in closed form."""
+    wanted = np.asarray(points, float).reshape(-1, 3)
+    starts = _lattice(ct.grid.corners(), ct.grid, 2000)
+    found = starts.points().reshape(-1, 3)[KDTree(_mapped(starts, transform).reshape(-1, 3)).query(wanted)[1]]
+    open_points = np.arange(len(wanted))
+    for step in range(40):
+        reached = to_mri(found[open_points], transform)
+        still_open = np.linalg.norm(wanted[open_points] - reached, axis=1) > INVERSE_TOLERANCE_MM
+        open_points, reached = open_points[still_open], reached[still_open]
+        if not len(open_points):
+            return found.reshape(np.shape(points))
+        slopes = (to_mri(found[open_points, None] + 0.5 * np.eye(3), transform) - reached[:, None]) / 0.5
+        correction = np.einsum("ni,nij->nj", wanted[open_points] - reached, np.linalg.pinv(slopes))
+        found[open_points] += correction * (1.0 if step < 8 else 0.5)
+    raise InputError("The transform folds or tears where the structure lies, so it cannot be undone. Fuse again.")
+
+
+def carry_region(region: Region, transform: sitk.Transform, ct: Image) -> Mesh:
+    """A region of the MRI, on the CT. The mesh has the vertices of `region.surface()`, in their order."""
+    surface = region.surface()
+    if not len(surface.vertices):
+        return surface
+    spacing = np.maximum(CARRY_LATTICE_MM, np.ptp(surface.vertices, axis=0)[::-1] / 24)
+    lattice = Grid.covering(surface.vertices, spacing, margin=0.1)
+    nodes = lattice.points()
+    shifts = to_ct(nodes, transform, ct) - nodes
+    moves = [Image(shifts[..., k], lattice).sample(surface.vertices) for k in range(3)]
+    return surface.with_vertices(surface.vertices + np.stack(moves, 1))
+
+
+def carry_structure(structure: Structure, transform: sitk.Transform, ct: Image) -> Structure:
+    return replace(structure, region=carry_region(structure.region, transform, ct))
+
+
+def shared_points(transform: sitk.Transform, mri: Image, ct: Image) -> np.ndarray:
+    """Evenly spread points of the CT that the MRI shows too."""
+    lattice = _lattice(ct.grid.corners(), ct.grid, 30_000)
+    return np.asarray(lattice.points()[mri.grid.padded(1).contains(_mapped(lattice, transform))])
+
+
+def jacobian_range(transform: sitk.Transform, over: np.ndarray, spacing: float = 5.0) -> tuple[float, float]:
+    """The least and greatest ratio of MRI volume to CT volume in the box around the CT points `over`."""
+    least_spacing = (np.prod(np.ptp(over, axis=0)) / MOST_CHECKED_POINTS) ** (1 / 3)
+    lattice = Grid.covering(over, max(spacing, least_spacing), margin=0.1)
+    return jacobian_range_of(_mapped(lattice, transform), lattice)
+
+
+def jacobian_range_of(mapped: np.ndarray, lattice: Grid) -> tuple[float, float]:
+    """The same, from where each point of `lattice` goes."""
+    corner = mapped[:-1, :-1, :-1]
+    a, b, c = mapped[1:, :-1, :-1] - corner, mapped[:-1, 1:, :-1] - corner, mapped[:-1, :-1, 1:] - corner
+    ratios = np.einsum("...i,...i", a, np.cross(b, c)) / np.linalg.det(lattice.axes)
+    return float(ratios.min()), float(ratios.max())
+
+
+def require_usable(transform: sitk.Transform, mri: Image, ct: Image, name: str) -> tuple[float, float]:
+    """Refuse a transform from elsewhere that folds, mirrors or misses the MRI; otherwise give its Jacobian range."""
+    if transform.GetDimension() != 3:
+        raise InputError(f"{name} is not a 3D transform. Choose one that maps CT points to MRI points.")
+    shared = shared_points(transform, mri, ct)
+    if len(shared) < 8:
+        raise InputError(
+            f"{name} maps {ct.source.name} off {mri.source.name}. It must map points of this CT to points of this MRI; "
+            "check that it belongs to these scans and is not inverted."
+        )
+    least, greatest = jacobian_range(transform, shared, spacing=2.0)
+    if not least > 0:
+        raise InputError(f"{name} folds or mirrors the anatomy (its Jacobian falls to {least:.2f}). Fuse again.")
+    return least, greatest
+
+
+def read_transform(path: Path, mri: Image, ct: Image) -> sitk.Transform:
+    """An ITK transform from points of `ct` to points of `mri`, refused if it folds or misses the MRI."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give the transform file that fuse or Slicer wrote.")
+    try:
+        transform = sitk.ReadTransform(str(path))
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} is not an ITK transform that can be read. Give the .h5 file that fuse wrote, or save a linear, "
+            "B-spline or grid transform from Slicer as .h5."
+        ) from error
+    require_usable(transform, mri, ct, str(path))
+    return transform
+
+
+def check_transform_output(path: Path, overwrite: bool = False, inputs: tuple[Path, ...] = ()) -> None:
+    if path.suffix not in SUFFIXES:
+        raise InputError(f"{path} must end in {' or '.join(SUFFIXES)} to hold an ITK transform. Rename it.")
+    check_output(path, overwrite, inputs)
+
+
+def write_transform(transform: sitk.Transform, path: Path, overwrite: bool = False) -> None:
+    check_transform_output(path, overwrite)
+    with whole_file(path, overwrite) as draft:
+        try:
+            sitk.WriteTransform(transform, str(draft))
+            # ITK does not report a full disk.
+            is_whole = np.allclose(sitk.ReadTransform(str(draft)).GetParameters(), transform.GetParameters())
+        except (RuntimeError, ValueError):
+            is_whole = False
+        if not is_whole:
+            raise OSError("the file came out incomplete")
+
+
+def _lattice(points: np.ndarray, like: Grid, count: int) -> Grid:
+    extent = np.array(like.shape) * like.spacing
+    return Grid.covering(points, (extent.prod() / count) ** (1 / 3), directions=like.directions)
+
+
+def _mapped(grid: Grid, transform: sitk.Transform) -> np.ndarray:
+    size = [int(count) for count in grid.shape[::-1]]
+    field = sitk.TransformToDisplacementField(transform, sitk.sitkVectorFloat64, size, *sitk_geometry(grid))
+    return np.asarray(grid.points() + sitk.GetArrayFromImage(field))
