@@ -1,0 +1,151 @@
+"""From loose loops to a solid: finding their planes, matching those to slices, and bridging skipped ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shapecontour.geometry.contours import ON_PLANE_MM, Contours, loop_sides, plane_directions
+
+SAME_PLANE_MM = 0.05
+LONE_PLANE_THICKNESS_MM = 1.0
+WIDEST_BRIDGE_MM = 12.5
+ALIKE = 0.6
+
+
+class Slices(NamedTuple):
+    normal: np.ndarray
+    heights: np.ndarray
+
+
+class Drawing(NamedTuple):
+    """Loops grouped on ascending planes."""
+
+    normal: np.ndarray
+    heights: np.ndarray
+    loops: list[list[np.ndarray]]
+
+
+def area_vectors(loops: Sequence[np.ndarray]) -> np.ndarray:
+    """Each loop's normal times its area. The fan's triangles do not cancel, so a figure of eight counts too."""
+    sizes = np.array([len(loop) for loop in loops])
+    starts = sizes.cumsum() - sizes
+    points = np.concatenate(loops)
+    spokes = points - np.repeat(points[starts], sizes, 0)
+    triangles = np.cross(spokes, np.roll(spokes, -1, 0)) / 2
+    leading = triangles[:, np.abs(triangles).sum(0).argmax()]
+    return np.add.reduceat(triangles * np.sign(leading)[:, None], starts)
+
+
+def group_on_planes(loops: Sequence[np.ndarray], normals: Sequence[np.ndarray]) -> Drawing | None:
+    """Group by the first of `normals` that every loop is flat across; None if there is none."""
+    sizes = np.array([len(loop) for loop in loops])
+    starts, points = sizes.cumsum() - sizes, np.concatenate(loops)
+    for normal in normals:
+        elevation = points @ normal
+        low, high = np.minimum.reduceat(elevation, starts), np.maximum.reduceat(elevation, starts)
+        if (high - low).max() <= 2 * ON_PLANE_MM:
+            heights = (low + high) / 2
+            order = np.argsort(heights, kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > SAME_PLANE_MM) + 1)
+            grouped = [[loops[index] for index in np.sort(group)] for group in groups]
+            return Drawing(normal, np.array([heights[group[0]] for group in groups]), grouped)
+    return None
+
+
+def own_spacing(drawings: Sequence[Drawing]) -> float | None:
+    """The slice gap that a set was drawn at, for when its images are not at hand."""
+    usual = [np.median(np.diff(drawing.heights)) for drawing in drawings if len(drawing.heights) > 1]
+    return float(np.percentile(usual, 25, method="lower")) if usual else None
+
+
+def stack(
+    drawing: Drawing, slices: Slices | None, spacing: float | None, bridge: bool = True
+) -> tuple[Contours, list[str]]:
+    """The solid, and notes on what was moved or filled in."""
+    notes: list[str] = []
+    matched = _match(drawing, slices, notes) if slices else None
+    if matched:
+        drawing, lattice = matched
+    else:
+        lattice = _own_lattice(drawing.heights, spacing or LONE_PLANE_THICKNESS_MM)
+    heights = drawing.heights
+    at = np.searchsorted(lattice, heights - 1e-6)
+    bounds = np.column_stack([lattice[at - 1] + heights, lattice[at + 1] + heights]) / 2
+    skipped = np.diff(at) - 1
+    bridged = _bridges(drawing, skipped) & bridge
+    bounds[:-1, 1][bridged] = bounds[1:, 0][bridged] = ((heights[:-1] + heights[1:]) / 2)[bridged]
+    if bridged.any():
+        notes.append(f"interpolated across {skipped[bridged].sum()} slice(s) without a contour")
+    if pieces := np.count_nonzero(skipped[~bridged]):
+        notes.append(f"lies in {pieces + 1} pieces with empty slices between them")
+    return Contours(drawing.normal, heights, drawing.loops, bounds), notes
+
+
+def _own_lattice(heights: np.ndarray, spacing: float) -> np.ndarray:
+    """The planes, the empty ones that their gaps imply, and one more at each end."""
+    gaps = np.diff(heights)
+    # Three like gaps in a row are thicker slices; one or two wide ones are empty slices.
+    alike = np.abs(np.diff(gaps)) < 2 * ON_PLANE_MM
+    steady = np.convolve(alike[:-1] & alike[1:], np.ones(3), "full") > 0 if len(gaps) > 2 else np.zeros(len(gaps), bool)
+    thick = steady & (gaps <= WIDEST_BRIDGE_MM / 2 + ON_PLANE_MM)
+    counts = np.where(thick, 1, np.maximum(np.round(gaps / spacing), 1)).astype(int)
+    inner = np.interp(np.arange(counts.sum() + 1), [0, *counts.cumsum()], heights)
+    first, last = np.diff(inner)[[0, -1]] if len(gaps) else (spacing, spacing)
+    return np.array([inner[0] - first, *inner, inner[-1] + last])
+
+
+def _match(drawing: Drawing, slices: Slices, notes: list[str]) -> tuple[Drawing, np.ndarray] | None:
+    """The drawing moved onto the slices that lie within half a gap of it, and all the planes that it could be on."""
+    if drawing.normal is not slices.normal:
+        notes.append("was drawn on other planes than the image's slices, and is used where it lies")
+        return None
+    if len(slices.heights) < 2:
+        return None
+    gaps = np.diff(slices.heights)
+    nearest = np.abs(drawing.heights[:, None] - slices.heights).argmin(1)
+    offsets = slices.heights[nearest] - drawing.heights
+    finer_gap = np.minimum([gaps[0], *gaps], [*gaps, gaps[-1]])
+    close = np.abs(offsets) < finer_gap[nearest] / 2 - 1e-3
+    within = (drawing.heights > slices.heights[0]) & (drawing.heights < slices.heights[-1])
+    if (np.diff(nearest[close]) == 0).any():
+        notes.append("was drawn on other planes than the image's slices, and is used where it lies")
+        return None
+    if (moved := np.abs(offsets[close]).max(initial=0)) > ON_PLANE_MM:
+        notes.append(f"contours were moved by up to {moved:.1f} mm onto their slices")
+    for stray, place in ((~close & within, "on no slice of the image"), (~close & ~within, "past the image's ends")):
+        if stray.any():
+            at = drawing.heights[stray]
+            span = f"at {at[0]:.1f}" if len(at) == 1 else f"from {at[0]:.1f} to {at[-1]:.1f}"
+            notes.append(f"{len(at)} contoured plane(s) {span} mm lie {place}, and were kept where they are")
+    heights = np.where(close, slices.heights[nearest], drawing.heights)
+    before, after = (
+        _own_lattice(np.unique([edge, *heights[~close & ~within & side]]), gap)
+        for edge, side, gap in (
+            (slices.heights[0], heights < slices.heights[0], gaps[0]),
+            (slices.heights[-1], heights > slices.heights[-1], gaps[-1]),
+        )
+    )
+    lattice = np.unique([*before[:-1], *slices.heights, *heights[~close & within], *after[1:]])
+    loops = [
+        [loop + offset * drawing.normal for loop in plane] if abs(offset) > 1e-6 else plane
+        for plane, offset in zip(drawing.loops, np.where(close, offsets, 0), strict=True)
+    ]
+    return Drawing(drawing.normal, heights, loops), lattice
+
+
+def _bridges(drawing: Drawing, skipped: np.ndarray) -> np.ndarray:
+    """Which runs of empty slices were skipped by whoever drew, and are not the space between two pieces."""
+    if not skipped.any():
+        return np.zeros(len(skipped), bool)
+    planes, ends = loop_sides(drawing.loops)
+    points, starts = ends[:, 0] @ plane_directions(drawing.normal)[1:].T, np.flatnonzero(np.diff(planes, prepend=-1))
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    shared = (np.minimum(high[:-1], high[1:]) - np.maximum(low[:-1], low[1:])).clip(0).prod(1)
+    areas = (high - low).prod(1)
+    short = (skipped > 0) & ((skipped == 1) | (np.diff(drawing.heights) <= WIDEST_BRIDGE_MM)) & (shared > 0)
+    habitual = np.pad(short, 1)[:-2] | np.pad(short, 1)[2:]
+    forgotten = (skipped == 1) & (shared > ALIKE * np.maximum(areas[:-1], areas[1:]))
+    return short & (habitual | forgotten)

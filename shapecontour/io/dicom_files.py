@@ -1,0 +1,206 @@
+"""Finding DICOM files and reading their headers."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_partial
+
+from shapecontour.errors import InputError
+from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
+
+PIXEL_DATA = 0x7FE00010
+RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
+SCAN_CLASSES = (uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice of a file. `directions` and `spacing` are the steps to the next row and to the next column."""
+
+    file: Header
+    index: int
+    position: np.ndarray
+    directions: np.ndarray
+    spacing: np.ndarray
+    slope: float
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    path: Path
+    sop_class: str = ""
+    sop_instance: str = ""
+    modality: str = ""
+    patient_id: str = ""
+    series_uid: str = ""
+    series_number: str = ""
+    description: str = ""
+    date: str = ""
+    frame_of_reference: str = ""
+    size: tuple[int, ...] = ()
+    """Frames, rows and columns; empty for a file that is not part of a scan."""
+    thickness: float = 1.0
+    placements: tuple[tuple[Any, ...], ...] = ()
+    damaged: bool = False
+
+    @property
+    def frames(self) -> list[Frame]:
+        """Empty if the file does not say where each of its frames lies."""
+        return [Frame(self, index, *placement) for index, placement in enumerate(self.placements)]
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file has the DICOM prefix or, without a preamble, starts with an element of group 2 or 8."""
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def damage(path: Path) -> InputError:
+    return InputError(f"{path} is truncated or damaged. Export or copy it again.")
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Refuse a file that pydicom fails on, in any of its many ways, and keep quiet about mere nonconformance."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise damage(path) from error
+
+
+def read_dataset(path: Path, stop_before_pixels: bool = False) -> Dataset:
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    value = dataset.get(keyword)
+    return "" if value is None else str(value).strip()
+
+
+def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
+    """A decimal string's values, parsed from its bytes, which is many times faster than through pydicom's objects."""
+    element = dataset.get_item(pydicom.datadict.keyword_dict[keyword])
+    value = element.value if element is not None else None
+    if isinstance(value, bytes):
+        value = value.strip(b" \0\\").split(b"\\") if value.strip(b" \0\\") else None
+    return np.array([] if value is None else value, float).ravel()
+
+
+def headers_in(folder: Path) -> list[Header]:
+    """The DICOM files in a folder and its sub-folders, hidden ones aside."""
+    paths: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths += [Path(parent, name) for name in names if not name.startswith(".")]
+        require_at_most(len(paths), MOST_FOLDER_FILES, "or more files", folder, "Choose one patient's folder.")
+    return [header for path in sorted(paths) if path.is_file() and (header := read_header(path))]
+
+
+def read_header(path: Path) -> Header | None:
+    """None if the file is not DICOM."""
+    try:
+        status = path.stat()
+        return _read_header(path.absolute(), (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}. Check that it is there and readable.") from error
+
+
+# A job asks for the same headers to list a folder, to match contours to slices and to export.
+@lru_cache(maxsize=8192)
+def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
+    if not is_dicom(path):
+        return Header(path, damaged=True) if path.suffix.lower() == ".dcm" and version[-1] < 132 else None
+    reached: list[int] = []
+
+    def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
+        if tag == PIXEL_DATA or tag >> 16 in RADIOTHERAPY_GROUPS:
+            reached.append(tag)
+        return bool(reached)
+
+    try:
+        with parsing(path), path.open("rb") as stream:
+            dataset = read_partial(stream, at_bulk_data, force=True)
+            return _summarise(path, dataset, PIXEL_DATA in reached)
+    except InputError:
+        return Header(path, damaged=True)
+
+
+def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
+    sop_class = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
+    if sop_class != uid.MediaStorageDirectoryStorage:
+        sop_class = text(dataset, "SOPClassUID")
+    modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
+    is_scan = has_pixels and modality not in ("SEG", "RTDOSE", "RTIMAGE") and dataset.get("SamplesPerPixel", 1) == 1
+    size = (int(dataset.get("NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
+    unidentified = not modality and sop_class != uid.MediaStorageDirectoryStorage and not has_pixels
+    return Header(
+        path,
+        sop_class,
+        text(dataset, "SOPInstanceUID"),
+        modality,
+        text(dataset, "PatientID"),
+        # A cut may fall inside the UID, which then names no series.
+        series_uid if "Rows" in dataset or sop_class not in SCAN_CLASSES else "",
+        text(dataset, "SeriesNumber"),
+        text(dataset, "SeriesDescription"),
+        text(dataset, "SeriesDate") or text(dataset, "AcquisitionDate") or text(dataset, "StudyDate"),
+        text(dataset, "FrameOfReferenceUID"),
+        size,
+        _first(dataset, "SliceThickness", 1.0) or 1.0,
+        _placements(dataset, size[0]) if is_scan else (),
+        unidentified or (sop_class in SCAN_CLASSES and not has_pixels),
+    )
+
+
+def _first(dataset: Dataset, keyword: str, default: float) -> float:
+    return float(next(iter(numbers(dataset, keyword)), default))
+
+
+def _placements(dataset: Dataset, frame_count: int) -> tuple[tuple[Any, ...], ...]:
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    if len(per_frame) != frame_count:
+        return ()
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    placements = []
+    for own in per_frame:
+        position, orientation, measures, rescale = (
+            next((group[macro][0] for group in (own, *shared) if group.get(macro)), dataset)
+            for macro in (
+                "PlanePositionSequence",
+                "PlaneOrientationSequence",
+                "PixelMeasuresSequence",
+                "PixelValueTransformationSequence",
+            )
+        )
+        corner, cosines = numbers(position, "ImagePositionPatient"), numbers(orientation, "ImageOrientationPatient")
+        spacing = numbers(measures, "PixelSpacing")
+        if (len(corner), len(cosines), len(spacing)) != (3, 6, 2) or (position is dataset and frame_count > 1):
+            return ()
+        directions = cosines.reshape(2, 3)[::-1]
+        square = np.abs(directions @ directions.T - np.eye(2)).max() < 0.01
+        if not (square and spacing.min() > 0 and np.abs([*corner, *spacing]).max() < FARTHEST_MM):
+            return ()
+        slope, intercept = _first(rescale, "RescaleSlope", 1.0), _first(rescale, "RescaleIntercept", 0.0)
+        placements.append((corner, directions, spacing, slope or 1.0, intercept))
+    return tuple(placements)

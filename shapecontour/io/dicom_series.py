@@ -1,0 +1,90 @@
+"""Grouping DICOM files into series, and choosing one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapecontour.errors import InputError
+from shapecontour.io.dicom_files import Header, damage, headers_in, read_header
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    """For messages."""
+    files: tuple[Header, ...]
+    damaged: tuple[Path, ...] = ()
+    """Broken files that belong to this series, or may."""
+
+    @property
+    def first(self) -> Header:
+        return self.files[0]
+
+    @property
+    def summary(self) -> str:
+        first, slices = self.first, sum(file.size[0] for file in self.files)
+        parts = (first.modality, first.description, first.date, f"{slices} slice(s)", f"UID {first.series_uid}")
+        return f"series {first.series_number or 'without a number'} ({', '.join(filter(None, parts))})"
+
+
+def group_series(headers: Sequence[Header], name: str) -> list[Series]:
+    groups: dict[str, list[Header]] = defaultdict(list)
+    for header in headers:
+        if header.size:
+            groups[header.series_uid].append(header)
+    broken = [header for header in headers if header.damaged]
+    return [
+        Series(
+            name if len(groups) == 1 else f"{name} (series {files[0].series_number or series_uid})",
+            tuple(files),
+            tuple(header.path for header in broken if header.series_uid in ("", series_uid)),
+        )
+        for series_uid, files in groups.items()
+    ]
+
+
+def find_series(path: Path, wanted: str | None = None, preferred: Iterable[str] = ()) -> Series:
+    """The series in a folder, or the one that a file is part of.
+
+    `wanted` is the user's choice, a number or UID. Failing that, `preferred` series, frame or slice UIDs decide.
+    """
+    if path.is_dir():
+        return _choose(headers_in(path), str(path), wanted, preferred)
+    own = read_header(path)
+    if own and own.damaged:
+        raise damage(path)
+    if not own or not own.size:
+        kind = f"a DICOM {own.modality} file" if own else "not DICOM"
+        raise InputError(f"{path} is {kind}, not a scan. Choose the folder of the CT or MRI.")
+    siblings = [path] if own.size[0] > 1 else sorted(filter(Path.is_file, path.parent.iterdir()))
+    return _choose([h for h in map(read_header, siblings) if h], str(path), own.series_uid, ())
+
+
+def series_of_files(files: Iterable[Path], name: str) -> Series:
+    return _choose([header for file in dict.fromkeys(files) if (header := read_header(Path(file)))], name, None, ())
+
+
+def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred: Iterable[str]) -> Series:
+    found = group_series(headers, name)
+    if not found:
+        if broken := [header.path for header in headers if header.damaged]:
+            raise damage(broken[0])
+        held = ", ".join(sorted({header.modality for header in headers} - {""}))
+        raise InputError(f"{name} holds no DICOM images{f', only {held}' * bool(held)}. Choose the scan's folder.")
+    listing = "; ".join(series.summary for series in found)
+    if wanted:
+        found = [
+            series for series in found if str(wanted).strip() in (series.first.series_uid, series.first.series_number)
+        ]
+        if not found:
+            raise InputError(f"{name} has no series {wanted}. Pick one of these with --series: {listing}.")
+    uids = set(preferred)
+    for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
+        found = [series for series in found if any(getattr(file, identifier) in uids for file in series.files)] or found
+    if len(found) > 1:
+        listing = "; ".join(series.summary for series in found)
+        raise InputError(f"{name} holds {len(found)} series. Pick one by number or UID with --series: {listing}.")
+    return found[0]

@@ -1,0 +1,101 @@
+"""Writing DICOM files: what every one shares, and a whole series for phantoms and tests."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+
+from shapecontour import __version__
+from shapecontour.geometry.image import Image
+from shapecontour.io.output import whole_file
+
+MANUFACTURER = "ShapeContour"
+UTF8 = "ISO_IR 192"
+
+
+def derived_uid(*parts: bytes | str) -> str:
+    """A UID under the UUID root that follows from `parts`, so that the same content gets the same one."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return f"2.25.{int.from_bytes(digest.digest()[:16])}"
+
+
+def dataset_of(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def save(dataset: Dataset, path: Path, overwrite: bool = False) -> None:
+    dataset.update({"Manufacturer": MANUFACTURER, "SoftwareVersions": __version__})
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    with whole_file(path, overwrite) as draft, warnings.catch_warnings(action="ignore"):
+        dataset.save_as(draft, enforce_file_format=True)
+
+
+def write_series(
+    image: Image,
+    folder: Path,
+    *,
+    modality: str,
+    patient_id: str,
+    patient_name: str,
+    date: str = "",
+    overwrite: bool = False,
+) -> None:
+    """One file for each slice, with values rounded to 16-bit integers. `modality` is CT or MR, `date` YYYYMMDD."""
+    grid = image.grid
+    pixels = np.rint(image.values.astype(np.float32)).clip(-(2**15), 2**15 - 1).astype("<i2")
+    series = derived_uid(pixels.tobytes(), grid.corners().tobytes(), modality, patient_id, date)
+    of_modality: dict[str, object] = {"RescaleIntercept": 0, "RescaleSlope": 1, "KVP": None, "AcquisitionNumber": None}
+    if modality != "CT":
+        unknown = ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength")
+        of_modality = {"ScanningSequence": "SE", "SequenceVariant": "NONE", **dict.fromkeys(unknown)}
+    dataset = dataset_of(
+        SpecificCharacterSet=UTF8,
+        ImageType=["DERIVED", "SECONDARY", "AXIAL" if modality == "CT" else "OTHER"],
+        SOPClassUID=uid.CTImageStorage if modality == "CT" else uid.MRImageStorage,
+        Modality=modality,
+        PatientID=patient_id,
+        PatientName=patient_name,
+        PatientPosition="HFS",
+        BodyPartExamined="PELVIS",
+        StudyInstanceUID=derived_uid(series, "study"),
+        StudyID="1",
+        StudyDate=date,
+        SeriesInstanceUID=series,
+        SeriesNumber=1,
+        FrameOfReferenceUID=derived_uid(series, "frame"),
+        ImageOrientationPatient=_decimals(grid.directions[[2, 1]].ravel()),
+        PixelSpacing=_decimals(grid.spacing[1:]),
+        SliceThickness=_decimals(grid.spacing[:1]),
+        Rows=grid.shape[1],
+        Columns=grid.shape[2],
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=16,
+        BitsStored=16,
+        HighBit=15,
+        PixelRepresentation=1,
+        **dict.fromkeys(("PatientBirthDate", "PatientSex", "StudyTime", "AccessionNumber")),
+        **dict.fromkeys(("ReferringPhysicianName", "PositionReferenceIndicator")),
+        **of_modality,
+    )
+    for index, plane in enumerate(pixels):
+        dataset.SOPInstanceUID = derived_uid(series, str(index))
+        dataset.InstanceNumber = index + 1
+        dataset.ImagePositionPatient = _decimals(grid.to_points([index, 0, 0]))
+        dataset.add_new("PixelData", "OW", plane.tobytes())
+        save(dataset, folder / f"{modality}{index + 1:04}.dcm", overwrite)
+
+
+def _decimals(values: Iterable[float]) -> list[str]:
+    return [f"{round(value, 9) + 0.0:.9g}" for value in values]

@@ -1,0 +1,67 @@
+"""Reading a scan from a DICOM series or from any 3D file that SimpleITK reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Image, Source
+from shapecontour.io.dicom_files import is_dicom
+from shapecontour.io.dicom_pixels import AIR_HU, read_frames
+from shapecontour.io.dicom_series import Series, find_series, series_of_files
+from shapecontour.io.dicom_stack import Stack, arrange
+from shapecontour.io.text import require_file
+from shapecontour.io.volumes import read_volume
+
+
+def read_image(path: Path, series: str | None = None, *, preferred: Iterable[str] = ()) -> Image:
+    """`series` is a series' number or UID. Without it, `preferred` UIDs choose among several."""
+    path = Path(path)
+    if not path.is_dir():
+        require_file(path, "a DICOM folder or a 3D image file")
+    if path.is_dir() or is_dicom(path):
+        return read_series(find_series(path, series, preferred))
+    image, _ = read_volume(path)
+    if image.values.ndim != 3:
+        raise InputError(f"{path} has several values for each voxel. Choose a single grey-scale scan.")
+    return image
+
+
+def read_dicom_files(files: Iterable[Path], name: str = "the scan") -> Image:
+    return read_series(series_of_files(files, name))
+
+
+def dicom_source(files: Iterable[Path], name: str = "the scan") -> Source:
+    """What an image that was loaded from these files needs for RTSTRUCT export. Reads only headers."""
+    return replace(arrange(series_of_files(files, name)).source, name=name)
+
+
+def read_series(series: Series) -> Image:
+    stack = arrange(series)
+    values = read_frames(stack.frames)
+    return Image(values if stack.is_even else _onto_even_grid(values, stack), stack.grid, stack.source)
+
+
+def _onto_even_grid(values: np.ndarray, stack: Stack) -> np.ndarray:
+    """Each grid slice, blended from the two frames around it, each shifted to where it really lies."""
+    grid = stack.grid
+    corners = grid.to_indices([frame.position for frame in stack.frames]).round(2)
+    outside = AIR_HU if stack.source.modality == "CT" else 0
+
+    def placed(frame: int) -> np.ndarray:
+        if values.shape[1:] == grid.shape[1:] and not corners[frame, 1:].any():
+            return values[frame]
+        return ndimage.affine_transform(
+            values[frame], np.eye(2), -corners[frame, 1:], grid.shape[1:], np.float32, 1, "grid-constant", outside
+        )
+
+    even = np.empty(grid.shape, np.float32)
+    for index, at in enumerate(np.interp(np.arange(grid.shape[0]), corners[:, 0], np.arange(len(corners)))):
+        below, share = int(at), at % 1
+        even[index] = (1 - share) * placed(below) + share * placed(below + 1) if share else placed(below)
+    return even

@@ -1,0 +1,213 @@
+"""Reading an RT Structure Set."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom.dataset import Dataset
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.contours import Contours
+from shapecontour.geometry.contours_stacking import Drawing, Slices, area_vectors, group_on_planes, own_spacing, stack
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.structure import Structure
+from shapecontour.io import limits
+from shapecontour.io.dicom_files import numbers, parsing, read_dataset, text
+from shapecontour.io.dicom_stack import stack_of
+from shapecontour.io.dicom_writer import MANUFACTURER
+
+CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+SMALLEST_AREA_MM2 = 1e-6
+FEWER = "Export only the structures that you need."
+
+
+@dataclass(frozen=True, eq=False)
+class Roi:
+    name: str
+    colour: tuple[int, int, int] | None
+    kind: str
+    corrected: bool
+    frame_of_reference: str
+    loops: list[np.ndarray]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class StructureSet:
+    """An RTSTRUCT's content, before its contours are matched to any image."""
+
+    path: Path
+    patient_id: str
+    manufacturer: str
+    description: str
+    references: frozenset[str]
+    """The UIDs of its frames of reference, series and slices."""
+    rois: tuple[Roi, ...]
+
+
+def read_structure_set(path: Path) -> StructureSet:
+    limits.require_at_most(path.stat().st_size, limits.MOST_RTSTRUCT_BYTES, "bytes", path, FEWER)
+    with parsing(path):
+        dataset = read_dataset(path, stop_before_pixels=True)
+        if (modality := text(dataset, "Modality")) not in ("RTSTRUCT", ""):
+            raise InputError(f"{path} is a DICOM {modality} file, not an RTSTRUCT. Choose the structure set.")
+        _require_whole(dataset)
+        declared, drawn, observed = (
+            _by_number(dataset, keyword)
+            for keyword in ("StructureSetROISequence", "ROIContourSequence", "RTROIObservationsSequence")
+        )
+        roi_numbers = list(declared | drawn | observed)
+        limits.require_structure_count(len(roi_numbers), path)
+        contours = {
+            number: [contour for item in drawn[number] for contour in item.get("ContourSequence") or []]
+            for number in roi_numbers
+        }
+        limits.require_at_most(sum(map(len, contours.values())), limits.MOST_CONTOURS, "contours", path, FEWER)
+        if repeated := [number for number, items in declared.items() if len(items) > 1]:
+            raise InputError(f"{path} gives ROI number {repeated[0]} to several structures. Export it again.")
+        frames = dataset.get("ReferencedFrameOfReferenceSequence") or []
+        only_frame = text(frames[0] if len(frames) == 1 else dataset, "FrameOfReferenceUID")
+        rois = tuple(
+            _roi(
+                number,
+                *((items[number] or [Dataset()])[0] for items in (declared, drawn, observed)),
+                contours=contours[number],
+                default_frame=only_frame,
+                path=path,
+            )
+            for number in roi_numbers
+        )
+        references = {roi.frame_of_reference for roi in rois}
+        for frame in frames:
+            for study in frame.get("RTReferencedStudySequence") or []:
+                for series in study.get("RTReferencedSeriesSequence") or []:
+                    references.add(text(series, "SeriesInstanceUID"))
+        for contour in (listed[0] for listed in contours.values() if listed):
+            references |= {text(item, "ReferencedSOPInstanceUID") for item in contour.get("ContourImageSequence") or []}
+        details = (text(dataset, keyword) for keyword in ("PatientID", "Manufacturer", "StructureSetDescription"))
+        return StructureSet(path, *details, references=frozenset(references - {""}), rois=rois)  # type: ignore[misc]
+
+
+def structures_of(
+    structure_set: StructureSet, image: Image | None = None, allow_different_patient: bool = False
+) -> list[Structure]:
+    """The set's ROIs as solids, matched to the slices of `image` if there is one."""
+    slices, rois = None, structure_set.rois
+    foreign: list[Roi] = []
+    if image is not None:
+        foreign = _foreign_rois(structure_set, image, allow_different_patient)
+        original = stack_of(image.source)
+        slices = Slices(image.grid.directions[0], image.grid.slice_heights)
+        slices = Slices(original.normal, original.heights) if original else slices
+    drawings = {roi: _drawing(roi, slices, structure_set.path) for roi in rois if roi.loops and roi not in foreign}
+    spacing = own_spacing(list(drawings.values())) or (image.grid.spacing[0] if image else None)
+    structures = []
+    for roi in rois:
+        region, notes = (
+            Contours.empty(),
+            ["belongs to another frame of reference, and was left empty"] * (roi in foreign),
+        )
+        if roi in drawings:
+            # This program writes every slice, so an empty one is meant.
+            region, notes = stack(drawings[roi], slices, spacing, bridge=structure_set.manufacturer != MANUFACTURER)
+        said = tuple(f"{roi.name}: {note}." for note in (*roi.notes, *notes))
+        structures.append(Structure(roi.name, region, roi.colour, roi.kind, roi.corrected, notes=said))
+    return structures
+
+
+def require_same_patient(path: Path, patient_id: str, other: str, other_id: str) -> None:
+    if patient_id and other_id and patient_id != other_id:
+        raise InputError(
+            f"{path} (patient ID {patient_id}) and {other} (patient ID {other_id}) belong to different patients. "
+            "Check the choice, or for research allow different patients (--allow-different-patient)."
+        )
+
+
+def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_patient: bool) -> list[Roi]:
+    """The ROIs in another frame of reference than the image's. A set that has no others is refused."""
+    source, drawn = image.source, [roi for roi in structure_set.rois if roi.loops]
+    if not allow_different_patient:
+        require_same_patient(structure_set.path, structure_set.patient_id, source.name, source.patient_id)
+    own = ("", source.frame_of_reference)
+    foreign = [roi for roi in drawn if source.frame_of_reference and roi.frame_of_reference not in own]
+    if foreign and foreign == drawn:
+        raise InputError(
+            f"{structure_set.path} has another frame of reference than {source.name}, so its contours do not belong "
+            "on that scan. Choose the scan that they were drawn on."
+        )
+    return foreign
+
+
+def _require_whole(dataset: Dataset) -> None:
+    """pydicom reads a file that ends early without complaint."""
+    last = dataset.get_item(max(dataset.keys()))
+    cut_short = last.is_raw and last.length != 0xFFFFFFFF and len(last.value or b"") < last.length  # type: ignore[union-attr]
+    if cut_short or last.tag < 0x30060039:
+        raise EOFError
+
+
+def _by_number(dataset: Dataset, keyword: str) -> dict[int, list[Dataset]]:
+    items = defaultdict(list)
+    for item in dataset.get(keyword) or []:
+        number = item.get("ROINumber", item.get("ReferencedROINumber"))
+        if number is not None:
+            items[int(number)].append(item)
+    return items
+
+
+def _roi(
+    number: int,
+    declared: Dataset,
+    drawn: Dataset,
+    observed: Dataset,
+    *,
+    contours: list[Dataset],
+    default_frame: str,
+    path: Path,
+) -> Roi:
+    name = text(declared, "ROIName") or text(observed, "ROIObservationLabel") or f"ROI_{number}"
+    loops, skipped = {}, Counter[str]()
+    for contour in contours:
+        kind = contour.get_item(0x30060042)
+        shape = kind.value.decode().strip(" \0").upper() if kind is not None and kind.value else CLOSED[0]
+        points = numbers(contour, "ContourData").reshape(-1, 3)
+        if shape not in CLOSED:
+            skipped["point(s)" if shape == "POINT" else "open contour(s)"] += 1
+        elif len(points) < 3:
+            skipped["contour(s) of one or two points"] += 1
+        elif (key := points.tobytes()) in loops and shape == CLOSED[0]:
+            skipped["repeated contour(s)"] += 1
+        elif loops.pop(key, None) is None:
+            loops[key] = points
+    kept = list(loops.values())
+    if kept:
+        if not np.abs(np.concatenate(kept)).max() < limits.FARTHEST_MM:
+            raise InputError(
+                f"{name} in {path} has a coordinate that is not a number or is over 10 m. Export it again."
+            )
+        has_area = np.linalg.norm(area_vectors(kept), axis=1) > SMALLEST_AREA_MM2
+        skipped["contour(s) without area"] += int((~has_area).sum())
+        kept = [loop for loop, keep in zip(kept, has_area, strict=True) if keep]
+    colour = numbers(drawn, "ROIDisplayColor").clip(0, 255).astype(int).tolist()
+    return Roi(
+        name,
+        (colour[0], colour[1], colour[2]) if len(colour) == 3 else None,
+        text(observed, "RTROIInterpretedType"),
+        text(declared, "ROIGenerationAlgorithm") in ("SEMIAUTOMATIC", "MANUAL"),
+        text(declared, "ReferencedFrameOfReferenceUID") or default_frame,
+        kept,
+        tuple(f"skipped {count} {things}" for things, count in skipped.items() if count),
+    )
+
+
+def _drawing(roi: Roi, slices: Slices | None, path: Path) -> Drawing:
+    drawing = group_on_planes(roi.loops, [slices.normal] if slices else [np.array([0.0, 0.0, 1.0])])
+    if drawing is None:
+        own = area_vectors(roi.loops).sum(0)
+        drawing = group_on_planes(roi.loops, [own / np.linalg.norm(own)])
+    if drawing is None:
+        raise InputError(f"{roi.name} in {path} is not drawn on parallel planes. Export it on the image's slices.")
+    return drawing
