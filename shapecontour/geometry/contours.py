@@ -9,6 +9,7 @@ import numpy as np
 
 from shapecontour.geometry.contours_field import PlaneField, scan_lines
 from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.slicing import fill_segments
@@ -27,6 +28,13 @@ def plane_directions(normal: np.ndarray) -> np.ndarray:
     across = across - normal * (across @ normal)
     across /= np.linalg.norm(across)
     return np.array([normal, np.cross(normal, across), across])
+
+
+def bounding_points(region: Region) -> np.ndarray:
+    """Points whose bounding box holds a region that is not empty, found without building a surface for it."""
+    if isinstance(region, LevelSet):
+        return region.field.grid.padded(1).corners()
+    return region.corners() if isinstance(region, Contours) else region.surface().vertices
 
 
 def loop_sides(loops: list[list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

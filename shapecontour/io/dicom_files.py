@@ -21,6 +21,7 @@ from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
 
 PIXEL_DATA = 0x7FE00010
+UNDEFINED_LENGTH = 0xFFFFFFFF
 RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
 SCAN_CLASSES = (uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage)
 
@@ -131,17 +132,19 @@ def read_header(path: Path) -> Header | None:
 def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
     if not is_dicom(path):
         return Header(path, damaged=True) if path.suffix.lower() == ".dcm" and version[-1] < 132 else None
-    reached: list[int] = []
+    reached: dict[int, int] = {}
 
     def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
         if tag == PIXEL_DATA or tag >> 16 in RADIOTHERAPY_GROUPS:
-            reached.append(tag)
+            reached[tag] = length
         return bool(reached)
 
     try:
         with parsing(path), path.open("rb") as stream:
             dataset = read_partial(stream, at_bulk_data, force=True)
-            return _summarise(path, dataset, PIXEL_DATA in reached)
+            deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+            cut_short = not deflated and version[-1] - stream.tell() < reached.get(PIXEL_DATA, 0) < UNDEFINED_LENGTH
+            return _summarise(path, dataset, PIXEL_DATA in reached and not cut_short)
     except InputError:
         return Header(path, damaged=True)
 

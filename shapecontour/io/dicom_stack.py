@@ -49,7 +49,7 @@ def stack_of(source: Source) -> Stack | None:
 def arrange(series: Series) -> Stack:
     if series.damaged:
         raise damage(series.damaged[0])
-    frames, notes = _parallel_frames(series)
+    frames = _parallel_frames(series)
     down, across = frames[0].directions
     normal = np.cross(across, down)
     directions = np.array([normal, np.cross(normal, across), across])
@@ -68,12 +68,12 @@ def arrange(series: Series) -> Stack:
         first.date,
         first.frame_of_reference,
         first.series_uid,
-        (*notes, *_gap_notes(corners[:, 0])),
+        tuple(_gap_notes(corners[:, 0])),
     )
     return Stack(tuple(frames), grid, is_even, source)
 
 
-def _parallel_frames(series: Series) -> tuple[list[Frame], list[str]]:
+def _parallel_frames(series: Series) -> list[Frame]:
     """The series' frames, without the scout view that some scanners put among them."""
     for file in series.files:
         if not file.placements:
@@ -98,7 +98,7 @@ def _parallel_frames(series: Series) -> tuple[list[Frame], list[str]]:
             f"{frames[odd[0]].file.path} differs from the rest of its series in orientation, size or pixel spacing. "
             "Put one stack of parallel slices in a folder of its own."
         )
-    return frames, []
+    return frames
 
 
 def _without_copies(frames: list[Frame], normal: np.ndarray) -> list[Frame]:

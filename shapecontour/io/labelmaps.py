@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels, bounding_box
-from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.limits import MOST_STRUCTURES
 from shapecontour.io.names import ORGANS, UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1
-MOST_HIDDEN_SHARE = 0.1
+MOST_SHARED = 0.25
+MOST_VALUES = 200
 Box = tuple[slice, ...]
 
 
@@ -34,10 +35,10 @@ def split_values(values: np.ndarray, grid: Grid, path: Path) -> dict[int, Voxels
         )
     values = np.rint(values).astype(np.uint16) if values.dtype.kind == "f" else values
     boxes = {value: part for value, part in enumerate(ndimage.find_objects(values), 1) if part}
-    if len(boxes) > MOST_STRUCTURES // 4:
+    if len(boxes) > MOST_VALUES:
         raise InputError(
             f"{path} is not a label map: it has {len(boxes)} different values, and the limit is "
-            f"{MOST_STRUCTURES // 4}. Choose the structures, not the scan."
+            f"{MOST_VALUES}. Choose the structures, not the scan."
         )
     return {value: Voxels(values[part] == value, grid.part(part)) for value, part in boxes.items()}
 
@@ -56,60 +57,59 @@ def name_values(regions: Mapping[int, Voxels], grid: Grid, labels: Mapping[str, 
 def label_values(structures: Sequence[Structure], labels: Mapping[str, int] | None = None) -> list[int]:
     """Each structure's value in a plain label map.
 
-    Without `labels`: prostate 1, rectum 2, bladder 3, `Label_N` N, and the rest from 4 in their order.
+    `labels` decides, and without it prostate is 1, rectum 2 and bladder 3. `Label_N` keeps N if that is free.
+    The rest count up from 4 in their order.
     """
     wanted = dict(labels or {organ: value for value, organ in enumerate(ORGANS, 1)})
-    if not labels:
-        numbers = {structure.name: structure.name.removeprefix(UNNAMED_PREFIX) for structure in structures}
-        wanted |= {name: int(number) for name, number in numbers.items() if number != name and number.isdecimal()}
+    if not all(0 < value <= HIGHEST_VALUE for value in wanted.values()):
+        raise InputError(f"A label map holds values from 1 to {HIGHEST_VALUE}. Give --labels in that range.")
+    for structure in structures:
+        if number := re.fullmatch(UNNAMED_PREFIX + r"([1-9]\d{0,3})", structure.name):
+            wanted.setdefault(structure.name, int(number[1]))
     chosen: dict[Structure, int] = {}
     for name, value in wanted.items():
         found = [structure for structure in closest_named(structures, name) if structure not in chosen]
-        if found and value not in chosen.values() and 0 < value <= HIGHEST_VALUE:
+        if found and value not in chosen.values():
             chosen[found[0]] = value
-    if labels and (left := [structure.name for structure in structures if structure not in chosen]):
-        raise InputError(
-            f"--labels gives no value from 1 to {HIGHEST_VALUE} to {', '.join(left)}. "
-            "Add each to --labels, or pick the structures with --roi."
-        )
     free = (value for value in itertools.count(len(ORGANS) + 1) if value not in wanted.values())
     return [chosen.get(structure) or next(free) for structure in structures]
 
 
-def filled_boxes(structures: Sequence[Structure], grid: Grid, path: Path) -> Iterator[tuple[Box, np.ndarray]]:
-    """Each structure's voxels, cropped."""
-    for structure in structures:
-        box, mask = _filled_box(structure.region, grid)
-        if not mask.any() and not structure.region.is_empty and not grid.contains(structure.region.centroid):
-            raise InputError(
-                f"{structure.name} lies outside the image, so {path} would lose it. "
-                "Choose the scan that it was drawn on, or leave it out with --roi."
-            )
-        yield box, mask
+def filled_box(structure: Structure, grid: Grid, path: Path) -> tuple[Box, np.ndarray]:
+    """A structure's voxels, cropped, and where they lie in the grid."""
+    if structure.region.is_empty:
+        return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
+    box = grid.box_around(bounding_points(structure.region))
+    part = grid.part(box)
+    mask = structure.region.mask(part) if min(part.shape) else np.zeros(part.shape, bool)
+    if not mask.any() and not grid.contains(structure.region.centroid):
+        raise InputError(
+            f"{structure.name} lies outside the image, so {path} would lose it. "
+            "Choose the scan that it was drawn on, or leave it out with --roi."
+        )
+    return box, mask
 
 
-def _filled_box(region: Region, grid: Grid) -> tuple[Box, np.ndarray]:
-    mask = region.mask(grid)
-    box = bounding_box(mask)
-    return box, mask[box].copy()
-
-
-def paint(structures: Sequence[Structure], grid: Grid, values: Sequence[int], path: Path) -> np.ndarray:
-    """One map of them all. Where neighbours share a few voxels, the smaller keeps them; nesting is refused."""
-    painted = np.zeros(grid.shape, np.min_scalar_type(max(values, default=1)))
-    parts = list(zip(structures, values, filled_boxes(structures, grid, path), strict=True))
-    names = {value: structure.name for structure, value, _ in parts}
-    for structure, value, (box, mask) in sorted(parts, key=lambda part: np.count_nonzero(part[2][1])):
+def paint(
+    structures: Sequence[Structure], grid: Grid, values: Sequence[int], path: Path
+) -> tuple[np.ndarray, list[str]]:
+    """One map of them all, and notes. The smaller of two neighbours keeps the voxels they share; nesting is refused."""
+    painted = np.zeros(grid.shape, np.min_scalar_type(max(values)))
+    names = {value: structure.name for structure, value in zip(structures, values, strict=True)}
+    sizes, notes = {}, []
+    for structure, value in sorted(zip(structures, values, strict=True), key=lambda pair: pair[0].region.volume_cc):
+        box, mask = filled_box(structure, grid, path)
         taken = painted[box][mask]
-        for other, count in enumerate(np.bincount(taken[taken > 0])):
-            if count and count > MOST_HIDDEN_SHARE * min(len(taken), _size(parts, other)):
+        sizes[value] = len(taken)
+        for other, count in zip(*np.unique(taken[taken > 0], return_counts=True), strict=True):
+            if count > MOST_SHARED * sizes[other]:
                 raise InputError(
                     f"{names[other]} and {structure.name} overlap, and a plain label map such as {path} holds one "
                     "structure for each voxel. Write a .seg.nrrd or .dcm, or pick structures with --roi."
                 )
+            shared = count * grid.voxel_volume / 1000
+            notes.append(
+                f"{structure.name}: {shared:.2g} cc that it shares with {names[other]} went to {names[other]}."
+            )
         painted[box][mask & (painted[box] == 0)] = value
-    return painted
-
-
-def _size(parts: Sequence[tuple[Structure, int, tuple[Box, np.ndarray]]], wanted: int) -> int:
-    return next(int(np.count_nonzero(mask)) for _, value, (_, mask) in parts if value == wanted)
+    return painted, notes

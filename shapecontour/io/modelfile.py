@@ -27,6 +27,8 @@ class ModelFile:
     """Either `distmatch` or `lssm`."""
     details: Mapping[str, Any]
     arrays: Mapping[str, np.ndarray]
+    version: int = FORMAT_VERSION
+    """The format of the file that it was read from."""
 
 
 def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
@@ -56,7 +58,7 @@ def read_model_file(path: Path, method: str | None = None) -> ModelFile:
             for name in archive.namelist()
             if name.endswith(".npy")
         }
-        return ModelFile(header["method"], header["details"], arrays)
+        return ModelFile(header["method"], dict(header["details"]), arrays, header["version"])
 
 
 @contextmanager

@@ -40,6 +40,11 @@ def same_name(first: str, second: str) -> bool:
     return plain(standard_name(first)) == plain(standard_name(second))
 
 
+def is_unnamed(structures: Sequence[Structure]) -> bool:
+    """Whether these are the values of a plain label map that nobody has named."""
+    return bool(structures) and all(structure.name.startswith(UNNAMED_PREFIX) for structure in structures)
+
+
 def colour_of(structure: Structure, position: int = 0) -> tuple[int, int, int]:
     """Its own colour, else its organ's, else one that follows from its position in the set."""
     return structure.colour or COLOURS.get(standard_name(structure.name), OTHER_COLOURS[position % len(OTHER_COLOURS)])
@@ -60,7 +65,7 @@ def pick_structures(
             raise InputError(f"--roi gives the name {new_name} twice. Give each structure a name of its own.")
         found = closest_named(structures, in_file)
         if not found:
-            raise InputError(f"{where} has no structure named {in_file}. {_choices(structures, new_name)}")
+            raise InputError(f"{where} has no structure named {in_file}. {what_it_holds(structures, new_name)}")
         structure = _only(found, new_name, where)
         picked[new_name] = structure if new_name == in_file.strip() else replace(structure, name=new_name)
     if rois:
@@ -69,7 +74,7 @@ def pick_structures(
         if (found := candidates(structures, organ)) and not found[0].region.is_empty:
             picked[organ] = _only(found, organ, where)
     if not picked:
-        raise InputError(f"{where} has no contoured {' or '.join(organs)}. {_choices(structures, organs[0])}")
+        raise InputError(f"{where} has no contoured {' or '.join(organs)}. {what_it_holds(structures, organs[0])}")
     return picked
 
 
@@ -92,11 +97,11 @@ def _only(found: Sequence[Structure], name: str, where: str) -> Structure:
     raise InputError(f"{where} has several candidates for {name}: {', '.join(names)}. {way_out}")
 
 
-def _choices(structures: Sequence[Structure], name: str) -> str:
+def what_it_holds(structures: Sequence[Structure], name: str) -> str:
     if not structures:
         return "It holds no structures; choose another file."
     names = [structure.name for structure in structures]
-    if all(listed.startswith(UNNAMED_PREFIX) for listed in names):
+    if is_unnamed(structures):
         values = [listed.removeprefix(UNNAMED_PREFIX) for listed in names]
         example = ",".join(map("=".join, zip(ORGANS if name in ORGANS else [name], values, strict=False)))
         return f"It is a plain label map with the values {', '.join(values)}. Name them, like --labels {example}."

@@ -15,7 +15,7 @@ from shapecontour.geometry.contours_stacking import Drawing, Slices, area_vector
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
 from shapecontour.io import limits
-from shapecontour.io.dicom_files import numbers, parsing, read_dataset, text
+from shapecontour.io.dicom_files import UNDEFINED_LENGTH, numbers, parsing, read_dataset, text
 from shapecontour.io.dicom_stack import stack_of
 from shapecontour.io.dicom_writer import MANUFACTURER
 
@@ -118,7 +118,17 @@ def structures_of(
     return structures
 
 
-def require_same_patient(path: Path, patient_id: str, other: str, other_id: str) -> None:
+def require_same_space(first: StructureSet, second: StructureSet, allow_different_patient: bool = False) -> None:
+    if not allow_different_patient:
+        _require_same_patient(first.path, first.patient_id, str(second.path), second.patient_id)
+    frames = [{roi.frame_of_reference for roi in one.rois} - {""} for one in (first, second)]
+    if all(frames) and frames[0].isdisjoint(frames[1]):
+        raise InputError(
+            f"{first.path} has another frame of reference than {second.path}. Choose two sets drawn on one scan."
+        )
+
+
+def _require_same_patient(path: Path, patient_id: str, other: str, other_id: str) -> None:
     if patient_id and other_id and patient_id != other_id:
         raise InputError(
             f"{path} (patient ID {patient_id}) and {other} (patient ID {other_id}) belong to different patients. "
@@ -130,7 +140,7 @@ def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_pat
     """The ROIs in another frame of reference than the image's. A set that has no others is refused."""
     source, drawn = image.source, [roi for roi in structure_set.rois if roi.loops]
     if not allow_different_patient:
-        require_same_patient(structure_set.path, structure_set.patient_id, source.name, source.patient_id)
+        _require_same_patient(structure_set.path, structure_set.patient_id, source.name, source.patient_id)
     own = ("", source.frame_of_reference)
     foreign = [roi for roi in drawn if source.frame_of_reference and roi.frame_of_reference not in own]
     if foreign and foreign == drawn:
@@ -144,7 +154,7 @@ def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_pat
 def _require_whole(dataset: Dataset) -> None:
     """pydicom reads a file that ends early without complaint."""
     last = dataset.get_item(max(dataset.keys()))
-    cut_short = last.is_raw and last.length != 0xFFFFFFFF and len(last.value or b"") < last.length  # type: ignore[union-attr]
+    cut_short = last.is_raw and last.length != UNDEFINED_LENGTH and len(last.value or b"") < last.length  # type: ignore[union-attr]
     if cut_short or last.tag < 0x30060039:
         raise EOFError
 

@@ -15,6 +15,7 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom_files import Frame, parsing, read_dataset
 from shapecontour.io.dicom_stack import Stack
@@ -147,7 +148,11 @@ def _contour_sequence(structure: Structure, stack: Stack, references: Sequence[b
     if structure.region.is_empty:
         return b""
     planes = structure.region.outlines(stack.normal, stack.heights)
-    loops = [(reference, loop) for reference, plane in zip(references, planes, strict=True) for loop in plane]
+    loops = [
+        (reference, loop)
+        for reference, plane in zip(references, planes, strict=True)
+        for loop in with_keyholes(plane, stack.normal)
+    ]
     if not loops:
         raise InputError(
             f"{structure.name} crosses no slice of {stack.source.name}, so {path} would lose it. "

@@ -14,7 +14,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.labelmaps import filled_boxes, label_values, nothing_on, split_values
+from shapecontour.io.labelmaps import filled_box, label_values, nothing_on, split_values
 from shapecontour.io.limits import require_structure_count, require_voxel_count
 from shapecontour.io.names import colour_of
 from shapecontour.io.volumes import write_volume
@@ -54,14 +54,9 @@ def read_segments(image: Image, fields: Mapping[str, str], path: Path) -> list[S
 
 
 def write_segments(
-    structures: Sequence[Structure],
-    grid: Grid,
-    values: Sequence[int] | None,
-    path: Path,
-    flags: Sequence[str],
-    overwrite: bool,
+    structures: Sequence[Structure], grid: Grid, path: Path, flags: Sequence[str], overwrite: bool
 ) -> None:
-    values = values or label_values(structures)
+    values = label_values(structures)
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
@@ -70,9 +65,8 @@ def write_segments(
     if flags:
         fields[FLAGS_FIELD] = " | ".join(map(_one_line, flags))
     layers = [np.zeros(grid.shape, np.min_scalar_type(max(values)))]
-    for number, (structure, (box, mask)) in enumerate(
-        zip(structures, filled_boxes(structures, grid, path), strict=True)
-    ):
+    for number, structure in enumerate(structures):
+        box, mask = filled_box(structure, grid, path)
         layer = next((at for at, held in enumerate(layers) if not held[box][mask].any()), len(layers))
         if layer == len(layers):
             require_voxel_count((layer + 1, *grid.shape), f"{path}, with a layer for each overlap,")

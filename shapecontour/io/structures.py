@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapecontour.errors import InputError
-from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
@@ -42,10 +41,6 @@ class StructureFile:
         return RTSTRUCT if self.contours else SEGMENTATION if segment_numbers(self.fields or {}) else LABEL_MAP
 
     @property
-    def grid(self) -> Grid | None:
-        return self.voxels.grid if self.voxels else None
-
-    @property
     def references(self) -> frozenset[str]:
         return self.contours.references if self.contours else frozenset()
 
@@ -65,6 +60,11 @@ class StructureFile:
         if self.format == SEGMENTATION:
             return read_segments(self.voxels, self.fields, self.path)
         return name_values(split_values(self.voxels.values, self.voxels.grid, self.path), self.voxels.grid, labels)
+
+    def everything(self, name: str) -> Structure:
+        """Every non-zero value of a label map as one structure."""
+        assert self.voxels
+        return Structure(name, Voxels(self.voxels.values > 0.5, self.voxels.grid))
 
 
 def open_structures(path: Path) -> StructureFile:
@@ -111,12 +111,9 @@ def read_one_structure(
     """The structure that a job is about. In a plain label map without `labels` it is every non-zero value."""
     file = open_structures(path)
     structures = file.structures(image, labels, allow_different_patient)
-    if file.voxels and file.format == LABEL_MAP and not labels and not any(UNNAMED_PREFIX in old for _, old in rois):
-        structures, rois = (
-            [Structure(rois[0][0] if rois else name, Voxels(file.voxels.values > 0.5, file.voxels.grid))],
-            (),
-        )
-        name = structures[0].name
+    if file.format == LABEL_MAP and not labels and not any(UNNAMED_PREFIX in old for _, old in rois):
+        name, rois = rois[0][0] if len(rois) == 1 else name, ()
+        structures = [file.everything(name)]
     elif len(structures) == 1 and not rois and structures[0].name.startswith(("Segment_", UNNAMED_PREFIX)):
         rois = [(name, structures[0].name)]
     wanted = [roi for roi in rois if same_name(roi[0], name)] or list(rois)
@@ -159,8 +156,11 @@ def write_structures(
     labels: Labels = None,
     flags: Sequence[str] = (),
     overwrite: bool = False,
-) -> None:
-    """The ending picks the format: an RTSTRUCT on the image's own slices, or voxels on its grid."""
+) -> list[str]:
+    """The ending picks the format: an RTSTRUCT on the image's own slices, or voxels on its grid.
+
+    Returns notes on what the format could not hold.
+    """
     path, structures = Path(path), list(structures)
     kind = output_format(path)
     check_output(path, overwrite, image.source.files)
@@ -169,10 +169,12 @@ def write_structures(
     if kind == RTSTRUCT:
         write_rtstruct(structures, _original_slices(image, path), path, flags, overwrite)
     elif kind == SEGMENTATION:
-        write_segments(structures, image.grid, None, path, flags, overwrite)
+        write_segments(structures, image.grid, path, flags, overwrite)
     else:
-        values = paint(structures, image.grid, label_values(structures, labels), path)
+        values, notes = paint(structures, image.grid, label_values(structures, labels), path)
         write_volume(values, image.grid, path, {FLAGS_FIELD: " | ".join(flags)} if flags else {}, overwrite)
+        return notes
+    return []
 
 
 def _original_slices(image: Image, path: Path) -> Stack:

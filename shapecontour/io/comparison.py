@@ -1,0 +1,189 @@
+"""Scoring one set of structures against another, matched by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.contours import Contours, bounding_points, plane_directions
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.levelset import LevelSet
+from shapecontour.geometry.measures import SURFACE_DICE_TOLERANCE, Agreement, agreement
+from shapecontour.geometry.region import Region
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.images import read_image
+from shapecontour.io.limits import require_voxel_count
+from shapecontour.io.names import (
+    UNNAMED_PREFIX,
+    closest_named,
+    is_unnamed,
+    pick_structures,
+    plain,
+    standard_name,
+    what_it_holds,
+)
+from shapecontour.io.rtstruct_reader import require_same_space
+from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
+
+FINEST_PIXEL_MM = 0.5
+MOST_PIXELS_ACROSS = 400
+Rois = Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    result_name: str
+    reference_name: str
+    agreement: Agreement
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: tuple[Score, ...]
+    only_in_result: tuple[str, ...]
+    only_in_reference: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def match_structures(
+    results: Sequence[Structure],
+    references: Sequence[Structure],
+    rois: Rois = (),
+    where: tuple[str, str] = ("The result", "The reference"),
+) -> dict[str, tuple[Structure, Structure]]:
+    """Pairs by exact name, then in any case or spacing, then by synonym.
+
+    Each of `rois` asks for one pair instead, as its two names in either order.
+    """
+    if rois:
+        return {
+            name: (_picked(results, (name, other), where[0]), _picked(references, (other, name), where[1]))
+            for name, other in rois
+        }
+    pairs: dict[Structure, Structure] = {}
+    for key in (str.strip, plain, lambda name: plain(standard_name(name))):
+        free = [reference for reference in references if reference not in pairs.values()]
+        for result in [result for result in results if result not in pairs]:
+            found = [reference for reference in free if key(reference.name) == key(result.name)]
+            if found:
+                reference = _picked(found, (result.name,), where[1])
+                rivals = [other for other in results if other not in pairs and key(other.name) == key(result.name)]
+                if rivals and result is _picked(rivals, (reference.name,), where[0]):
+                    pairs[result] = reference
+                    free.remove(reference)
+    filled = [
+        result
+        for result in results
+        if result in pairs and not (result.region.is_empty and pairs[result].region.is_empty)
+    ]
+    standard = [standard_name(result.name) for result in filled]
+    return {
+        name if standard.count(name) == 1 else result.name: (result, pairs[result])
+        for name, result in zip(standard, filled, strict=True)
+    }
+
+
+def compare_structures(
+    results: Sequence[Structure],
+    references: Sequence[Structure],
+    grid: Grid | None = None,
+    rois: Rois = (),
+    tolerance: float = SURFACE_DICE_TOLERANCE,
+    where: tuple[str, str] = ("The result", "The reference"),
+) -> Comparison:
+    """Every measure for each matched pair, on `grid` or, without one, on voxels that suit the pair."""
+    pairs = match_structures(results, references, rois, where)
+    if not pairs:
+        side = 0 if is_unnamed(results) else 1
+        choices = what_it_holds((results, references)[side], results[0].name if side and results else "Prostate")
+        raise InputError(f"{where[0]} and {where[1]} have no structure name in common. {where[side]}: {choices}")
+    scores, notes = [], []
+    for name, (result, reference) in pairs.items():
+        regions = [region for region in (reference.region, result.region) if not region.is_empty]
+        if not regions:
+            raise InputError(f"{name} is empty in both {where[0]} and {where[1]}. Pick another structure.")
+        points = np.concatenate([bounding_points(region) for region in regions])
+        voxels = grid.part(grid.box_around(points)) if grid else _own_grid(regions, points, name)
+        measured = agreement(result.region, reference.region, voxels, tolerance) if min(voxels.shape) else None
+        if not measured or not (measured.volume_cc or measured.reference_volume_cc):
+            raise InputError(f"{name} covers no voxel of the image. Choose the scan that it was drawn on.")
+        if grid and measured.volume_cc + measured.reference_volume_cc < 0.95 * sum(r.volume_cc for r in regions):
+            notes.append(f"{name}: only the part that the image's voxels cover was compared.")
+        scores.append(Score(name, result.name, reference.name, measured))
+        notes += [*result.notes, *reference.notes]
+    used = {structure for pair in pairs.values() for structure in pair}
+    left = [tuple(s.name for s in side if s not in used and not s.region.is_empty) for side in (results, references)]
+    return Comparison(tuple(scores), left[0], left[1], tuple(dict.fromkeys(notes)))
+
+
+def compare_files(
+    result_path: Path,
+    reference_path: Path,
+    image_path: Path | None = None,
+    *,
+    labels: Labels = None,
+    rois: Rois = (),
+    series: str | None = None,
+    tolerance: float = SURFACE_DICE_TOLERANCE,
+    allow_different_patient: bool = False,
+) -> Comparison:
+    result, reference = open_structures(result_path), open_structures(reference_path)
+    if result.contours and reference.contours:
+        require_same_space(result.contours, reference.contours, allow_different_patient)
+    image = read_image(image_path, series, preferred=reference.references or result.references) if image_path else None
+    slices = image or reference.voxels or result.voxels
+    results, references = (file.structures(slices, labels, allow_different_patient) for file in (result, reference))
+    notes: list[str] = []
+    if not labels and not any(name.startswith(UNNAMED_PREFIX) for roi in rois for name in roi):
+        by_value = is_unnamed(results) and any(s.name == results[0].name != f"{UNNAMED_PREFIX}1" for s in references)
+        if not by_value:
+            references = _as_one_structure(reference, references, results, rois, notes)
+        if not is_unnamed(references):
+            results = _as_one_structure(result, results, references, rois, notes)
+    where = (str(result_path), str(reference_path))
+    comparison = compare_structures(results, references, image.grid if image else None, rois, tolerance, where)
+    return replace(comparison, notes=(*notes, *comparison.notes))
+
+
+def _as_one_structure(
+    file: StructureFile, own: list[Structure], others: Sequence[Structure], rois: Rois, notes: list[str]
+) -> list[Structure]:
+    """If the comparison is about one structure, every non-zero value of a plain label map belongs to it."""
+    names = [name for name, _ in rois] or [other.name for other in others if not other.region.is_empty]
+    if file.format != LABEL_MAP or len(names) != 1:
+        return own
+    if len(own) > 1:
+        notes.append(f"All {len(own)} values of {file.path} count as one structure. To pick one, use --labels.")
+    return [file.everything(names[0])]
+
+
+def _picked(structures: Sequence[Structure], names: Sequence[str], where: str) -> Structure:
+    """The one structure that goes by the first of `names` that any has: exactly if possible, else loosely."""
+    own = {structure.name for structure in structures}
+    present = [name for name in names if name in own] + [name for name in names if closest_named(structures, name)]
+    name = (present or names)[0]
+    return pick_structures(structures, [(name.strip(), name)], where)[name.strip()]
+
+
+def _own_grid(regions: Sequence[Region], points: np.ndarray, name: str) -> Grid:
+    """A label map's own voxels, else fine pixels on the drawn planes, continued until they cover both regions."""
+    lattices = [region.field.grid for region in regions if isinstance(region, LevelSet)]
+    pixel = max(FINEST_PIXEL_MM, np.ptp(points, axis=0).max() / MOST_PIXELS_ACROSS)
+    for region in regions:
+        if isinstance(region, Contours):
+            steps = np.array([[np.diff(region.bounds).min()], [pixel], [pixel]])
+            # Off round numbers, where drawn contours often run exactly through the voxel centres.
+            directions = plane_directions(region.normal)
+            origin = np.array([region.heights[0], 0.137, 0.137]) @ directions
+            lattices.append(Grid((1, 1, 1), origin, directions * steps))
+    lattice = lattices[0] if lattices else Grid.covering(points, pixel)
+    indices = lattice.to_indices(points)
+    low, high = np.floor(indices.min(0)), np.ceil(indices.max(0))
+    shape = tuple((high - low + 1).astype(int).tolist())
+    require_voxel_count(shape, f"The box around both outlines of {name}")
+    return Grid(shape, lattice.to_points(low), lattice.axes)
