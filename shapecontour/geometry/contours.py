@@ -92,10 +92,7 @@ class Contours(Region):
             return self.surface().mask(grid)
         planes, ends = self._sides
         indices = grid.to_indices(ends.reshape(-1, 3)).reshape(ends.shape)
-        # Measured at the solid itself, since the normals may differ a little.
-        slice_indices = np.repeat(indices[:1, 0], grid.shape[0], 0)
-        slice_indices[:, 0] = np.arange(grid.shape[0])
-        drawn, between = self._planes_at(grid.to_points(slice_indices) @ self.normal)
+        drawn, between = self._planes_at(grid.directions[0], grid.slice_heights)
         slice_of = np.full(len(self.heights), -1)
         slice_of[drawn[drawn >= 0]] = np.flatnonzero(drawn >= 0)
         used = slice_of[planes] >= 0
@@ -113,8 +110,7 @@ class Contours(Region):
             return [[] for _ in heights]
         if not is_parallel(normal, self.normal):
             return super().outlines(normal, heights)
-        start = self.loops[0][0][0]
-        drawn, between = self._planes_at((start + np.outer(heights - start @ normal, normal)) @ self.normal)
+        drawn, between = self._planes_at(normal, heights)
         cut = iter(super().outlines(normal, heights[between]) if between.any() else [])
         return [
             next(cut)
@@ -123,8 +119,11 @@ class Contours(Region):
             for height, plane, interpolated in zip(heights, drawn, between, strict=True)
         ]
 
-    def _planes_at(self, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _planes_at(self, normal: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each height, the plane whose loops hold there as drawn (or -1), and whether it is interpolated."""
+        # Measured at the solid itself, since the normals may differ a little. The nudge settles ties at the bounds.
+        start = self.loops[0][0][0]
+        heights = (start + np.outer(heights - start @ normal, normal)) @ self.normal + 1e-4
         slab = np.maximum(np.searchsorted(self.bounds[:, 0], heights, "right") - 1, 0)
         inside = (heights >= self.bounds[slab, 0]) & (heights < self.bounds[slab, 1])
         offset = heights - self.heights[slab]

@@ -9,7 +9,6 @@ import numpy as np
 
 from shapecontour.geometry.contours import ON_PLANE_MM, Contours, loop_sides, plane_directions
 
-SAME_PLANE_MM = 0.05
 LONE_PLANE_THICKNESS_MM = 1.0
 WIDEST_BRIDGE_MM = 12.5
 ALIKE = 0.6
@@ -39,20 +38,32 @@ def area_vectors(loops: Sequence[np.ndarray]) -> np.ndarray:
     return np.add.reduceat(triangles * np.sign(leading)[:, None], starts)
 
 
-def group_on_planes(loops: Sequence[np.ndarray], normals: Sequence[np.ndarray]) -> Drawing | None:
-    """Group by the first of `normals` that every loop is flat across; None if there is none."""
+def group_on_planes(loops: Sequence[np.ndarray], slices: Slices | None) -> Drawing | None:
+    """The loops on planes parallel to the slices if they are, else on their own; None if they are not parallel."""
     sizes = np.array([len(loop) for loop in loops])
     starts, points = sizes.cumsum() - sizes, np.concatenate(loops)
-    for normal in normals:
+
+    def across(normal: np.ndarray, flatness: float) -> Drawing | None:
         elevation = points @ normal
         low, high = np.minimum.reduceat(elevation, starts), np.maximum.reduceat(elevation, starts)
-        if (high - low).max() <= 2 * ON_PLANE_MM:
-            heights = (low + high) / 2
-            order = np.argsort(heights, kind="stable")
-            groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > SAME_PLANE_MM) + 1)
-            grouped = [[loops[index] for index in np.sort(group)] for group in groups]
-            return Drawing(normal, np.array([heights[group[0]] for group in groups]), grouped)
-    return None
+        if (high - low).max() > flatness:
+            return None
+        return _grouped(normal, (low + high) / 2, [[loop] for loop in loops], ON_PLANE_MM)
+
+    def own_normal() -> np.ndarray:
+        total = area_vectors(loops).sum(0)
+        return total / np.linalg.norm(total)
+
+    usual = slices.normal if slices else np.array([0.0, 0.0, 1.0])
+    finest = np.diff(slices.heights).min() if slices and len(slices.heights) > 1 else 0.0
+    return across(usual, 2 * ON_PLANE_MM) or across(own_normal(), 2 * ON_PLANE_MM) or across(usual, finest / 2)
+
+
+def _grouped(normal: np.ndarray, heights: np.ndarray, loops: list[list[np.ndarray]], within: float) -> Drawing:
+    order = np.argsort(heights, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > within) + 1)
+    merged = [[loop for index in sorted(group) for loop in loops[index]] for group in groups]
+    return Drawing(normal, np.array([heights[group[0]] for group in groups]), merged)
 
 
 def own_spacing(drawings: Sequence[Drawing]) -> float | None:
@@ -99,41 +110,34 @@ def _own_lattice(heights: np.ndarray, spacing: float) -> np.ndarray:
 
 def _match(drawing: Drawing, slices: Slices, notes: list[str]) -> tuple[Drawing, np.ndarray] | None:
     """The drawing moved onto the slices that lie within half a gap of it, and all the planes that it could be on."""
-    if drawing.normal is not slices.normal:
-        notes.append("was drawn on other planes than the image's slices, and is used where it lies")
-        return None
     if len(slices.heights) < 2:
         return None
     gaps = np.diff(slices.heights)
-    nearest = np.abs(drawing.heights[:, None] - slices.heights).argmin(1)
+    nearest = np.searchsorted(slices.heights[:-1] + gaps / 2, drawing.heights)
     offsets = slices.heights[nearest] - drawing.heights
-    finer_gap = np.minimum([gaps[0], *gaps], [*gaps, gaps[-1]])
-    close = np.abs(offsets) < finer_gap[nearest] / 2 - 1e-3
-    within = (drawing.heights > slices.heights[0]) & (drawing.heights < slices.heights[-1])
-    if (np.diff(nearest[close]) == 0).any():
+    reach = np.minimum([gaps[0], *gaps], [*gaps, gaps[-1]])[nearest] / 2 - 1e-3
+    close = np.abs(offsets) < reach
+    # Planes that spread over one slice's whole width come from a finer series; closer ones are one plane, rounded.
+    spread = drawing.heights[close] - drawing.heights[close][np.searchsorted(nearest[close], nearest[close])]
+    if drawing.normal is not slices.normal or (spread > 0.9 * reach[close]).any():
         notes.append("was drawn on other planes than the image's slices, and is used where it lies")
         return None
     if (moved := np.abs(offsets[close]).max(initial=0)) > ON_PLANE_MM:
         notes.append(f"contours were moved by up to {moved:.1f} mm onto their slices")
-    for stray, place in ((~close & within, "on no slice of the image"), (~close & ~within, "past the image's ends")):
-        if stray.any():
-            at = drawing.heights[stray]
-            span = f"at {at[0]:.1f}" if len(at) == 1 else f"from {at[0]:.1f} to {at[-1]:.1f}"
-            notes.append(f"{len(at)} contoured plane(s) {span} mm lie {place}, and were kept where they are")
     heights = np.where(close, slices.heights[nearest], drawing.heights)
-    before, after = (
-        _own_lattice(np.unique([edge, *heights[~close & ~within & side]]), gap)
-        for edge, side, gap in (
-            (slices.heights[0], heights < slices.heights[0], gaps[0]),
-            (slices.heights[-1], heights > slices.heights[-1], gaps[-1]),
-        )
-    )
-    lattice = np.unique([*before[:-1], *slices.heights, *heights[~close & within], *after[1:]])
-    loops = [
-        [loop + offset * drawing.normal for loop in plane] if abs(offset) > 1e-6 else plane
-        for plane, offset in zip(drawing.loops, np.where(close, offsets, 0), strict=True)
+    before, after = heights < slices.heights[0], heights > slices.heights[-1]
+    between = ~(close | before | after)
+    for stray, place in ((between, "on no slice of the image"), (before | after, "past the image's ends")):
+        if len(at := heights[stray]):
+            span = f"at {at[0]:.1f}" if len(at) == 1 else f"from {at[0]:.1f} to {at[-1]:.1f}"
+            notes.append(f"{len(at)} contoured plane(s) {span} mm lie {place}, and were not moved")
+    lattice = [
+        *_own_lattice(np.array([*heights[before], slices.heights[0]]), gaps[0])[:-2],
+        *slices.heights,
+        *heights[between],
+        *_own_lattice(np.array([slices.heights[-1], *heights[after]]), gaps[-1])[2:],
     ]
-    return Drawing(drawing.normal, heights, loops), lattice
+    return _grouped(drawing.normal, heights, drawing.loops, 0.0), np.unique(lattice)
 
 
 def _bridges(drawing: Drawing, skipped: np.ndarray) -> np.ndarray:

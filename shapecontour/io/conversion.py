@@ -55,12 +55,12 @@ def convert(
     if rois:
         structures = list(pick_structures(everything, rois, str(file.path)).values())
     flags = tuple(dict.fromkeys((*file.flags, *image.source.notes)))
-    overlaps = write_structures(structures, image, out, labels=labels, flags=flags, overwrite=overwrite)
+    losses = write_structures(structures, image, out, labels=labels, flags=flags, overwrite=overwrite)
     written = {structure.region for structure in structures}
     return Conversion(
         tuple(structures),
         written_labels(structures, out, labels),
         tuple(structure.name for structure in everything if structure.region not in written),
-        (*(note for structure in structures for note in structure.notes), *overlaps),
+        (*(note for structure in structures for note in structure.notes), *losses),
         flags,
     )

@@ -20,7 +20,7 @@ from pydicom.filereader import read_partial
 from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
 
-PIXEL_DATA = 0x7FE00010
+ROWS, PIXEL_DATA = 0x00280010, 0x7FE00010
 UNDEFINED_LENGTH = 0xFFFFFFFF
 RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
 SCAN_CLASSES = (uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage)
@@ -131,28 +131,27 @@ def read_header(path: Path) -> Header | None:
 @lru_cache(maxsize=8192)
 def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
     if not is_dicom(path):
-        return Header(path, damaged=True) if path.suffix.lower() == ".dcm" and version[-1] < 132 else None
-    reached: dict[int, int] = {}
+        only_preamble = path.suffix.lower() == ".dcm" and version[-1] < 132 and not any(path.read_bytes()[:128])
+        return Header(path, damaged=True) if only_preamble else None
+    lengths: dict[int, int] = {}
 
     def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
-        if tag == PIXEL_DATA or tag >> 16 in RADIOTHERAPY_GROUPS:
-            reached[tag] = length
-        return bool(reached)
+        lengths[int(tag)] = length
+        # Cone-beam CT slices carry radiotherapy attributes, such as the couch position, ahead of their pixels.
+        return int(tag) == PIXEL_DATA or (tag >> 16 in RADIOTHERAPY_GROUPS and ROWS not in lengths)
 
     try:
         with parsing(path), path.open("rb") as stream:
             dataset = read_partial(stream, at_bulk_data, force=True)
             deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-            cut_short = not deflated and version[-1] - stream.tell() < reached.get(PIXEL_DATA, 0) < UNDEFINED_LENGTH
-            return _summarise(path, dataset, PIXEL_DATA in reached and not cut_short)
+            cut_short = not deflated and version[-1] - stream.tell() < lengths.get(PIXEL_DATA, 0) < UNDEFINED_LENGTH
+            return _summarise(path, dataset, PIXEL_DATA in lengths and not cut_short)
     except InputError:
         return Header(path, damaged=True)
 
 
 def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
-    sop_class = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
-    if sop_class != uid.MediaStorageDirectoryStorage:
-        sop_class = text(dataset, "SOPClassUID")
+    sop_class = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
     modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
     is_scan = has_pixels and modality not in ("SEG", "RTDOSE", "RTIMAGE") and dataset.get("SamplesPerPixel", 1) == 1
     size = (int(dataset.get("NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 from pydicom.dataset import Dataset
-from pydicom.pixels import get_decoder
 
 from shapecontour.errors import InputError
 from shapecontour.io.dicom_files import Frame, Header, parsing, read_dataset
 
 AIR_HU = -1000
+TISSUE_HU = (-1024, 3000)
 
 
 def read_frames(frames: Sequence[Frame]) -> np.ndarray:
@@ -40,9 +40,9 @@ def _fits_int16(values: np.ndarray) -> bool:
 
 def _stored_values(dataset: Dataset, file: Header) -> np.ndarray:
     syntax = dataset.file_meta.TransferSyntaxUID
-    if not syntax.is_compressed or (not syntax.name.startswith(("JPEG Lossless", "JPEG Ext")) and _decodes(syntax)):
+    if not syntax.is_compressed:
         return dataset.pixel_array
-    if not dataset.PixelData:
+    if "PixelData" not in dataset:
         raise EOFError
     try:
         values = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO"))
@@ -53,13 +53,6 @@ def _stored_values(dataset: Dataset, file: Header) -> np.ndarray:
     # GDCM applies the first frame's rescale to them all.
     first = file.frames[0]
     return np.rint((values - first.intercept) / first.slope).astype(np.int32)
-
-
-def _decodes(syntax: str) -> bool:
-    try:
-        return get_decoder(syntax).is_available
-    except NotImplementedError:
-        return False
 
 
 def _rescaled(stored: np.ndarray, frame: Frame, dataset: Dataset) -> np.ndarray:
@@ -75,5 +68,10 @@ def _rescaled(stored: np.ndarray, frame: Frame, dataset: Dataset) -> np.ndarray:
         ends = np.array([padding, limit if isinstance(limit, int) else padding])
         # Writers confuse the signed and unsigned forms of these values; the bits are the same.
         low, high = np.sort(ends.astype(np.int16 if dataset.PixelRepresentation else np.uint16))
-        values[(stored >= low) & (stored <= high)] = AIR_HU if frame.file.modality == "CT" else 0
+        is_padding = (stored >= low) & (stored <= high)
+        if frame.file.modality == "CT":
+            # Some files declare a value that tissue has too, such as 0.
+            values[is_padding & ((values < TISSUE_HU[0]) | (values > TISSUE_HU[1]))] = AIR_HU
+        else:
+            values[is_padding] = 0
     return values

@@ -10,11 +10,13 @@ import numpy as np
 from scipy import ndimage
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, Source
 from shapecontour.io.dicom_files import is_dicom
 from shapecontour.io.dicom_pixels import AIR_HU, read_frames
 from shapecontour.io.dicom_series import Series, find_series, series_of_files
 from shapecontour.io.dicom_stack import Stack, arrange
+from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume
 
@@ -29,7 +31,19 @@ def read_image(path: Path, series: str | None = None, *, preferred: Iterable[str
     image, _ = read_volume(path)
     if image.values.ndim != 3:
         raise InputError(f"{path} has several values for each voxel. Choose a single grey-scale scan.")
-    return image
+    return _unsheared(image)
+
+
+def _unsheared(image: Image) -> Image:
+    """A file converted from a tilted gantry may keep the shear in its axes."""
+    _, down, across = directions = image.grid.directions
+    if np.abs(directions @ directions.T - np.eye(3)).max() < 1e-3:
+        return image
+    normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
+    spacing = [abs(image.grid.axes[0] @ normal), *image.grid.spacing[1:]]
+    grid = Grid.covering(image.grid.corners(), spacing, directions=np.array([normal, np.cross(normal, across), across]))
+    require_voxel_count(grid.shape, image.source.name)
+    return image.resampled(grid, outside=float(image.values.min()))
 
 
 def read_dicom_files(files: Iterable[Path], name: str = "the scan") -> Image:

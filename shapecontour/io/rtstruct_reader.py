@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
+from pydicom.tag import Tag
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
-from shapecontour.geometry.contours_stacking import Drawing, Slices, area_vectors, group_on_planes, own_spacing, stack
+from shapecontour.geometry.contours_stacking import Slices, area_vectors, group_on_planes, own_spacing, stack
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
 from shapecontour.io import limits
@@ -87,32 +89,39 @@ def read_structure_set(path: Path) -> StructureSet:
                     references.add(text(series, "SeriesInstanceUID"))
         for contour in (listed[0] for listed in contours.values() if listed):
             references |= {text(item, "ReferencedSOPInstanceUID") for item in contour.get("ContourImageSequence") or []}
-        details = (text(dataset, keyword) for keyword in ("PatientID", "Manufacturer", "StructureSetDescription"))
-        return StructureSet(path, *details, references=frozenset(references - {""}), rois=rois)  # type: ignore[misc]
+        return StructureSet(
+            path,
+            text(dataset, "PatientID"),
+            text(dataset, "Manufacturer"),
+            text(dataset, "StructureSetDescription"),
+            frozenset(references - {""}),
+            rois,
+        )
 
 
 def structures_of(
     structure_set: StructureSet, image: Image | None = None, allow_different_patient: bool = False
 ) -> list[Structure]:
     """The set's ROIs as solids, matched to the slices of `image` if there is one."""
-    slices, rois = None, structure_set.rois
-    foreign: list[Roi] = []
+    slices, foreign = None, []
     if image is not None:
         foreign = _foreign_rois(structure_set, image, allow_different_patient)
         original = stack_of(image.source)
-        slices = Slices(image.grid.directions[0], image.grid.slice_heights)
-        slices = Slices(original.normal, original.heights) if original else slices
-    drawings = {roi: _drawing(roi, slices, structure_set.path) for roi in rois if roi.loops and roi not in foreign}
-    spacing = own_spacing(list(drawings.values())) or (image.grid.spacing[0] if image else None)
+        own = (original.normal, original.heights) if original else (image.grid.directions[0], image.grid.slice_heights)
+        slices = Slices(*own)
+    drawings = {
+        roi: group_on_planes(roi.loops, slices) for roi in structure_set.rois if roi.loops and roi not in foreign
+    }
+    spacing = own_spacing(list(filter(None, drawings.values()))) or (image.grid.spacing[0] if image else None)
     structures = []
-    for roi in rois:
-        region, notes = (
-            Contours.empty(),
-            ["belongs to another frame of reference, and was left empty"] * (roi in foreign),
-        )
-        if roi in drawings:
+    for roi in structure_set.rois:
+        region, notes = Contours.empty(), []
+        if drawing := drawings.get(roi):
             # This program writes every slice, so an empty one is meant.
-            region, notes = stack(drawings[roi], slices, spacing, bridge=structure_set.manufacturer != MANUFACTURER)
+            region, notes = stack(drawing, slices, spacing, bridge=structure_set.manufacturer != MANUFACTURER)
+        elif roi.loops:
+            cause = "belongs to another frame of reference" if roi in foreign else "is not drawn on parallel planes"
+            notes = [f"{cause}, and was left empty"]
         said = tuple(f"{roi.name}: {note}." for note in (*roi.notes, *notes))
         structures.append(Structure(roi.name, region, roi.colour, roi.kind, roi.corrected, notes=said))
     return structures
@@ -154,8 +163,8 @@ def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_pat
 def _require_whole(dataset: Dataset) -> None:
     """pydicom reads a file that ends early without complaint."""
     last = dataset.get_item(max(dataset.keys()))
-    cut_short = last.is_raw and last.length != UNDEFINED_LENGTH and len(last.value or b"") < last.length  # type: ignore[union-attr]
-    if cut_short or last.tag < 0x30060039:
+    cut_short = isinstance(last, RawDataElement) and len(last.value or b"") < last.length < UNDEFINED_LENGTH
+    if cut_short or last.tag < Tag("ROIContourSequence"):
         raise EOFError
 
 
@@ -211,13 +220,3 @@ def _roi(
         kept,
         tuple(f"skipped {count} {things}" for things, count in skipped.items() if count),
     )
-
-
-def _drawing(roi: Roi, slices: Slices | None, path: Path) -> Drawing:
-    drawing = group_on_planes(roi.loops, [slices.normal] if slices else [np.array([0.0, 0.0, 1.0])])
-    if drawing is None:
-        own = area_vectors(roi.loops).sum(0)
-        drawing = group_on_planes(roi.loops, [own / np.linalg.norm(own)])
-    if drawing is None:
-        raise InputError(f"{roi.name} in {path} is not drawn on parallel planes. Export it on the image's slices.")
-    return drawing

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from shapecontour.errors import InputError
+from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
@@ -166,14 +169,33 @@ def write_structures(
     check_output(path, overwrite, image.source.files)
     if not structures:
         raise InputError(f"There are no structures to write to {path}. Choose a set that has some.")
+    notes = [note for structure in structures for note in _lost_to(image.grid, structure, kind)]
     if kind == RTSTRUCT:
         write_rtstruct(structures, _original_slices(image, path), path, flags, overwrite)
     elif kind == SEGMENTATION:
         write_segments(structures, image.grid, path, flags, overwrite)
     else:
-        values, notes = paint(structures, image.grid, label_values(structures, labels), path)
+        values, overlaps = paint(structures, image.grid, label_values(structures, labels), path)
         write_volume(values, image.grid, path, {FLAGS_FIELD: " | ".join(flags)} if flags else {}, overwrite)
-        return notes
+        notes += overlaps
+    return notes
+
+
+def _lost_to(grid: Grid, structure: Structure, kind: str) -> list[str]:
+    region, reach = structure.region, grid.padded(1)
+    if region.is_empty:
+        return []
+    # An RTSTRUCT's contours may leave the field of view, but not the slices.
+    axes = slice(0, 1 if kind == RTSTRUCT else 3)
+
+    def leaves(points: np.ndarray) -> bool:
+        indices = reach.to_indices(points)[:, axes]
+        return bool(((indices < 0) | (indices > np.array(reach.shape[axes]) - 1)).any())
+
+    if leaves(bounding_points(region)) and leaves(region.surface().vertices):
+        return [f"{structure.name}: reaches past the image, and only the part on it was written."]
+    if kind != RTSTRUCT and region.volume_cc * 1000 < 4 * grid.voxel_volume:
+        return [f"{structure.name}: is too small for the image's voxels, and may be empty in the output."]
     return []
 
 

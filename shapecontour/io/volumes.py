@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import gzip
+import math
+import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +17,8 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, Source
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import whole_file
+
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
@@ -26,13 +32,30 @@ def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
         if len(size) < 3 or any(extent > 1 for extent in size[3:]):
             raise InputError(f"{path} is a {len(size)}D image. Choose a single 3D volume.")
         reader.SetExtractSize([*size[:3], *[0] * len(size[3:])] if len(size) > 3 else [])
+        fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        if fields.get("nifti_type") == "1":
+            _require_bytes(path, int(float(fields["vox_offset"])) + math.prod(size) * int(fields["bitpix"]) // 8)
         volume = reader.Execute()
-    except RuntimeError as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not an image. Give DICOM, NRRD, NIfTI or MetaImage."
-        ) from error
-    image = Image.from_sitk(volume, Source(str(path), (path,)))
-    return image, {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    except (RuntimeError, EOFError, OSError, zlib.error) as error:
+        raise InputError(f"{path} is truncated, damaged or not an image. Export or copy it again.") from error
+    # Header text that is not UTF-8 arrives as surrogates, which cannot be printed or written.
+    fields = {key: value.encode(errors="replace").decode() for key, value in fields.items()}
+    return Image.from_sitk(volume, Source(str(path), (path,))), fields
+
+
+def _require_bytes(path: Path, count: int) -> None:
+    """ITK fills the missing end of a NIfTI file with zeros."""
+    with path.open("rb") as stream:
+        packed = stream.read(2) == GZIP_MAGIC
+        size = stream.seek(-4, os.SEEK_END) + 4
+        # A whole gzip file ends with its unpacked length; only one that ends otherwise needs unpacking here.
+        if packed and int.from_bytes(stream.read(), "little") == count:
+            return
+    if packed:
+        with gzip.open(path) as unpacked:
+            size = unpacked.seek(count)
+    if size < count:
+        raise EOFError
 
 
 def write_volume(
@@ -40,6 +63,15 @@ def write_volume(
 ) -> None:
     volume = Image(values, grid).to_sitk()
     for key, value in (fields or {}).items():
-        volume.SetMetaData(key, value)
+        volume.SetMetaData(key, " ".join(value.splitlines()))
     with whole_file(path, overwrite) as draft:
-        sitk.WriteImage(volume, str(draft), True, 1)
+        # ITK knows only lower-case endings, and says nothing when the disk is full.
+        written = draft.with_name(draft.name.lower())
+        try:
+            sitk.WriteImage(volume, str(written), True, 1)
+            is_whole = np.array_equal(read_volume(written)[0].values, values)
+        except (RuntimeError, InputError):
+            is_whole = False
+        if not is_whole:
+            raise OSError("it does not read back whole")
+        written.replace(draft)
