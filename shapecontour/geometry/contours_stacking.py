@@ -35,7 +35,7 @@ def area_vectors(loops: Sequence[np.ndarray]) -> np.ndarray:
     spokes = points - np.repeat(points[starts], sizes, 0)
     triangles = np.cross(spokes, np.roll(spokes, -1, 0)) / 2
     leading = triangles[:, np.abs(triangles).sum(0).argmax()]
-    return np.add.reduceat(triangles * np.sign(leading)[:, None], starts)
+    return np.add.reduceat(triangles * np.where(leading < 0, -1, 1)[:, None], starts)
 
 
 def group_on_planes(loops: Sequence[np.ndarray], slices: Slices | None) -> Drawing | None:
@@ -131,6 +131,8 @@ def _match(drawing: Drawing, slices: Slices, notes: list[str]) -> tuple[Drawing,
         if len(at := heights[stray]):
             span = f"at {at[0]:.1f}" if len(at) == 1 else f"from {at[0]:.1f} to {at[-1]:.1f}"
             notes.append(f"{len(at)} contoured plane(s) {span} mm lie {place}, and were not moved")
+    if not close.any():
+        return None
     lattice = [
         *_own_lattice(np.array([*heights[before], slices.heights[0]]), gaps[0])[:-2],
         *slices.heights,

@@ -135,7 +135,8 @@ def compare_files(
     result, reference = open_structures(result_path), open_structures(reference_path)
     if result.contours and reference.contours:
         require_same_space(result.contours, reference.contours, allow_different_patient)
-    image = read_image(image_path, series, preferred=reference.references or result.references) if image_path else None
+    drawn_on = reference.references or result.references
+    image = read_image(image_path, series, preferred=drawn_on, pixels=False) if image_path else None
     slices = image or reference.voxels or result.voxels
     results, references = (file.structures(slices, labels, allow_different_patient) for file in (result, reference))
     notes: list[str] = []

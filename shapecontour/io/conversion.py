@@ -45,7 +45,7 @@ def convert(
     """Write the `rois`; without any, those that `labels` names in a plain label map; otherwise every structure."""
     kind = output_format(out)
     file = open_structures(path)
-    image = read_image(image_path, series, preferred=file.references)
+    image = read_image(image_path, series, preferred=file.references, pixels=False)
     check_structures_output(out, image, overwrite, [file.path])
     structures = everything = file.structures(image, labels, allow_different_patient)
     if file.format == LABEL_MAP and not labels and len(rois) == 1 and not closest_named(everything, rois[0][1]):

@@ -153,7 +153,7 @@ def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
 def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
     sop_class = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
     modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
-    is_scan = has_pixels and modality not in ("SEG", "RTDOSE", "RTIMAGE") and dataset.get("SamplesPerPixel", 1) == 1
+    is_scan = has_pixels and not modality.startswith(("RT", "SEG")) and dataset.get("SamplesPerPixel", 1) == 1
     size = (int(dataset.get("NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
     unidentified = not modality and sop_class != uid.MediaStorageDirectoryStorage and not has_pixels
     return Header(

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydicom.uid import SecondaryCaptureImageStorage
+
 from shapecontour.errors import InputError
 from shapecontour.io.dicom_files import Header, damage, headers_in, read_header
 
@@ -33,7 +35,8 @@ class Series:
 def group_series(headers: Sequence[Header], name: str) -> list[Series]:
     groups: dict[str, list[Header]] = defaultdict(list)
     for header in headers:
-        if header.size:
+        is_screenshot = header.sop_class == SecondaryCaptureImageStorage and not header.placements
+        if header.size and not is_screenshot:
             groups[header.series_uid].append(header)
     broken = [header for header in headers if header.damaged]
     return [

@@ -21,13 +21,16 @@ from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume
 
 
-def read_image(path: Path, series: str | None = None, *, preferred: Iterable[str] = ()) -> Image:
-    """`series` is a series' number or UID. Without it, `preferred` UIDs choose among several."""
+def read_image(path: Path, series: str | None = None, *, preferred: Iterable[str] = (), pixels: bool = True) -> Image:
+    """`series` is a series' number or UID. Without it, `preferred` UIDs choose among several.
+
+    A job that needs only the grid and the source may go without `pixels`, which leaves a DICOM series blank.
+    """
     path = Path(path)
     if not path.is_dir():
         require_file(path, "a DICOM folder or a 3D image file")
     if path.is_dir() or is_dicom(path):
-        return read_series(find_series(path, series, preferred))
+        return read_series(find_series(path, series, preferred), pixels)
     image, _ = read_volume(path)
     if image.values.ndim != 3:
         raise InputError(f"{path} has several values for each voxel. Choose a single grey-scale scan.")
@@ -55,8 +58,10 @@ def dicom_source(files: Iterable[Path], name: str = "the scan") -> Source:
     return replace(arrange(series_of_files(files, name)).source, name=name)
 
 
-def read_series(series: Series) -> Image:
+def read_series(series: Series, pixels: bool = True) -> Image:
     stack = arrange(series)
+    if not pixels:
+        return Image(np.broadcast_to(np.int16(0), stack.grid.shape), stack.grid, stack.source)
     values = read_frames(stack.frames)
     return Image(values if stack.is_even else _onto_even_grid(values, stack), stack.grid, stack.source)
 

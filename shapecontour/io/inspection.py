@@ -7,8 +7,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -18,6 +16,7 @@ from shapecontour.io.cohort import FILE_COLUMNS, read_cohort
 from shapecontour.io.dicom_files import Header, damage, headers_in, is_dicom, read_header
 from shapecontour.io.dicom_series import Series, find_series, group_series
 from shapecontour.io.dicom_stack import arrange
+from shapecontour.io.images import read_series
 from shapecontour.io.modelfile import read_model_file
 from shapecontour.io.names import SYNONYMS, standard_name
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
@@ -108,10 +107,9 @@ def _own_slices(file: StructureFile, series: list[Series]) -> Image | None:
     own = [one for one in series if one.first.series_uid in file.references]
     own = own or [one for one in series if one.first.frame_of_reference in file.references]
     try:
-        stack = arrange(own[0]) if len(own) == 1 else None
+        return read_series(own[0], pixels=False) if len(own) == 1 else None
     except InputError:
         return None
-    return Image(np.broadcast_to(np.int16(0), stack.grid.shape), stack.grid, stack.source) if stack else None
 
 
 def _dicom_file(path: Path) -> Facts:

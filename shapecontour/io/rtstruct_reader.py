@@ -54,7 +54,7 @@ def read_structure_set(path: Path) -> StructureSet:
     limits.require_at_most(path.stat().st_size, limits.MOST_RTSTRUCT_BYTES, "bytes", path, FEWER)
     with parsing(path):
         dataset = read_dataset(path, stop_before_pixels=True)
-        if (modality := text(dataset, "Modality")) not in ("RTSTRUCT", ""):
+        if not "RTSTRUCT".startswith(modality := text(dataset, "Modality")):
             raise InputError(f"{path} is a DICOM {modality} file, not an RTSTRUCT. Choose the structure set.")
         _require_whole(dataset)
         declared, drawn, observed = (

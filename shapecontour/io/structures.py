@@ -10,6 +10,7 @@ import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
