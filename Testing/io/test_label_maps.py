@@ -54,7 +54,7 @@ def test_a_map_on_another_grid_is_resampled_by_position(axes, ct, image, tmp_pat
 def test_unnamed_values_get_neutral_names_and_picking_says_to_name_them(two_zones):
     structures = read_structures(two_zones)
     assert [structure.name for structure in structures] == ["Label_1", "Label_2"]
-    with pytest.raises(InputError, match="values 1, 2. Name them, like --labels Prostate=1,Rectum=2"):
+    with pytest.raises(InputError, match=r"values 1, 2. Name them, like --labels Prostate=1,Rectum=2"):
         pick_structures(structures, [], "the map")
     named = read_structures(two_zones, labels={"Rectum": 2, "Bladder": 3})
     assert [(one.name, one.region.is_empty) for one in named] == [

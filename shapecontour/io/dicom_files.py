@@ -133,19 +133,19 @@ def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
     if not is_dicom(path):
         only_preamble = path.suffix.lower() == ".dcm" and version[-1] < 132 and not any(path.read_bytes()[:128])
         return Header(path, damaged=True) if only_preamble else None
-    lengths: dict[int, int] = {}
-
-    def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
-        lengths[int(tag)] = length
-        # Cone-beam CT slices carry radiotherapy attributes, such as the couch position, ahead of their pixels.
-        return int(tag) == PIXEL_DATA or (tag >> 16 in RADIOTHERAPY_GROUPS and ROWS not in lengths)
-
+    ends: dict[int, int] = {}
     try:
         with parsing(path), path.open("rb") as stream:
+
+            def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
+                tag = int(tag)
+                ends[tag] = stream.tell() + length % UNDEFINED_LENGTH if tag == PIXEL_DATA else 0
+                # Cone-beam CT slices carry radiotherapy attributes, such as the couch position, ahead of their pixels.
+                return tag == PIXEL_DATA or (tag >> 16 in RADIOTHERAPY_GROUPS and ROWS not in ends)
+
             dataset = read_partial(stream, at_bulk_data, force=True)
             deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-            cut_short = not deflated and version[-1] - stream.tell() < lengths.get(PIXEL_DATA, 0) < UNDEFINED_LENGTH
-            return _summarise(path, dataset, PIXEL_DATA in lengths and not cut_short)
+            return _summarise(path, dataset, PIXEL_DATA in ends and (deflated or ends[PIXEL_DATA] <= version[-1]))
     except InputError:
         return Header(path, damaged=True)
 
@@ -170,7 +170,7 @@ def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
         text(dataset, "FrameOfReferenceUID"),
         size,
         _first(dataset, "SliceThickness", 1.0) or 1.0,
-        _placements(dataset, size[0]) if is_scan else (),
+        _placements(dataset, size[0]) if size else (),
         unidentified or (sop_class in SCAN_CLASSES and not has_pixels),
     )
 

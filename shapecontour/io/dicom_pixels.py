@@ -57,7 +57,7 @@ def _stored_values(dataset: Dataset, file: Header) -> np.ndarray:
 
 def _rescaled(stored: np.ndarray, frame: Frame, dataset: Dataset) -> np.ndarray:
     if frame.slope.is_integer() and frame.intercept.is_integer() and stored.dtype.kind in "iu":
-        values = stored.astype(np.int32 if stored.itemsize <= 2 else np.int64)
+        values: np.ndarray = stored.astype(np.int32 if stored.itemsize <= 2 else np.int64)
         if frame.slope != 1:
             values *= int(frame.slope)
         values += int(frame.intercept)

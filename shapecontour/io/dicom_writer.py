@@ -29,12 +29,13 @@ def derived_uid(*parts: bytes | str) -> str:
 
 def dataset_of(**attributes: object) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
 def save(dataset: Dataset, path: Path, overwrite: bool = False) -> None:
-    dataset.update({"Manufacturer": MANUFACTURER, "SoftwareVersions": __version__})
+    dataset.Manufacturer, dataset.SoftwareVersions = MANUFACTURER, __version__
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     with whole_file(path, overwrite) as draft, warnings.catch_warnings(action="ignore"):

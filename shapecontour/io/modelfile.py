@@ -34,18 +34,19 @@ class ModelFile:
 def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
     header = {"format": FORMAT, "version": FORMAT_VERSION, "method": model.method, "details": model.details}
     with whole_file(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr(_entry("model.json"), json.dumps(header, indent=1))
+        # A zip file's directory has no checksum, so only this list can show that an array has gone missing.
+        archive.writestr(_entry("model.json"), json.dumps({**header, "arrays": list(model.arrays)}, indent=1))
         for name, array in model.arrays.items():
             with archive.open(_entry(f"{name}.npy"), "w") as stream:
                 np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
+        _require_within_limit(archive, path, "Train it on fewer scans or structures.")
 
 
 def read_model_file(path: Path, method: str | None = None) -> ModelFile:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the model file that training wrote.")
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
-            raise InputError(f"{path} unpacks to more than 1 GiB, the limit for a model. Choose another model.")
+        _require_within_limit(archive, path, "Choose another model.")
         header = json.loads(archive.read("model.json"))
         if header["format"] != FORMAT:
             raise ValueError("another format")
@@ -58,6 +59,8 @@ def read_model_file(path: Path, method: str | None = None) -> ModelFile:
             for name in archive.namelist()
             if name.endswith(".npy")
         }
+        if not set(header.get("arrays", ())) <= set(arrays):
+            raise ValueError("an array is missing")
         return ModelFile(header["method"], dict(header["details"]), arrays, header["version"])
 
 
@@ -80,6 +83,11 @@ def refusing_damage(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged or is not a ShapeContour model. Restore it from a copy, or train it again."
         ) from error
+
+
+def _require_within_limit(archive: zipfile.ZipFile, path: Path, way_out: str) -> None:
+    if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than 1 GiB, the limit for a model. {way_out}")
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

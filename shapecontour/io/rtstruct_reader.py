@@ -115,7 +115,7 @@ def structures_of(
     spacing = own_spacing(list(filter(None, drawings.values()))) or (image.grid.spacing[0] if image else None)
     structures = []
     for roi in structure_set.rois:
-        region, notes = Contours.empty(), []
+        region, notes = Contours.empty(), list[str]()
         if drawing := drawings.get(roi):
             # This program writes every slice, so an empty one is meant.
             region, notes = stack(drawing, slices, spacing, bridge=structure_set.manufacturer != MANUFACTURER)
@@ -188,7 +188,7 @@ def _roi(
     path: Path,
 ) -> Roi:
     name = text(declared, "ROIName") or text(observed, "ROIObservationLabel") or f"ROI_{number}"
-    loops, skipped = {}, Counter[str]()
+    loops, skipped = dict[bytes, np.ndarray](), Counter[str]()
     for contour in contours:
         kind = contour.get_item(0x30060042)
         shape = kind.value.decode().strip(" \0").upper() if kind is not None and kind.value else CLOSED[0]

@@ -18,6 +18,7 @@ from shapecontour.geometry.image import Image, Source
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import whole_file
 
+NIFTI_HEADER_BYTES = 352
 GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -44,16 +45,23 @@ def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
 
 
 def _require_bytes(path: Path, count: int) -> None:
-    """ITK fills the missing end of a NIfTI file with zeros."""
+    """Raise EOFError unless a NIfTI or NRRD file holds `count` bytes, unpacked if it is packed.
+
+    ITK fills the missing end of a NIfTI file with zeros, and reports success after writing to a full disk.
+    """
     with path.open("rb") as stream:
-        packed = stream.read(2) == GZIP_MAGIC
-        size = stream.seek(-4, os.SEEK_END) + 4
-        # A whole gzip file ends with its unpacked length; only one that ends otherwise needs unpacking here.
-        if packed and int.from_bytes(stream.read(), "little") == count:
-            return
-    if packed:
-        with gzip.open(path) as unpacked:
-            size = unpacked.seek(count)
+        if stream.peek(4).startswith(b"NRRD"):
+            while stream.readline().strip():
+                pass
+        packed, start = stream.peek(2).startswith(GZIP_MAGIC), stream.tell()
+        size = stream.seek(0, os.SEEK_END) - start
+        if packed:
+            # A whole gzip stream ends with its unpacked length; only one that ends otherwise needs unpacking here.
+            stream.seek(-4, os.SEEK_END)
+            size = int.from_bytes(stream.read(), "little")
+            if size != count:
+                stream.seek(start)
+                size = gzip.GzipFile(fileobj=stream).seek(count + 1)
     if size < count:
         raise EOFError
 
@@ -65,13 +73,10 @@ def write_volume(
     for key, value in (fields or {}).items():
         volume.SetMetaData(key, " ".join(value.splitlines()))
     with whole_file(path, overwrite) as draft:
-        # ITK knows only lower-case endings, and says nothing when the disk is full.
-        written = draft.with_name(draft.name.lower())
+        written = draft.with_name(draft.name.lower())  # ITK knows only lower-case endings.
         try:
             sitk.WriteImage(volume, str(written), True, 1)
-            is_whole = np.array_equal(read_volume(written)[0].values, values)
-        except (RuntimeError, InputError):
-            is_whole = False
-        if not is_whole:
-            raise OSError("it does not read back whole")
+            _require_bytes(written, values.nbytes + (0 if written.suffix == ".nrrd" else NIFTI_HEADER_BYTES))
+        except (RuntimeError, EOFError, zlib.error) as error:
+            raise OSError("only part of it reached the disk") from error
         written.replace(draft)
