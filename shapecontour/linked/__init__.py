@@ -1,0 +1,31 @@
+"""The prostate on MRI, and through a linked shape model or a fusion on CT."""
+
+from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, Case, read_case
+from shapecontour.linked.learning import Recipe
+from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model, save_model
+from shapecontour.linked.placement import ROUTES
+from shapecontour.linked.segmenting import METHODS, Segmentation, correct, segment
+from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT
+from shapecontour.linked.training import APPEARANCES, train
+
+__all__ = [
+    "APPEARANCES",
+    "CT",
+    "KINDS",
+    "METHODS",
+    "MRI",
+    "REQUIRED_COLUMNS",
+    "ROUTES",
+    "SHIPPED_MODEL",
+    "WEIGHT_LIMIT",
+    "Case",
+    "LinkedModel",
+    "Recipe",
+    "Segmentation",
+    "correct",
+    "load_model",
+    "read_case",
+    "save_model",
+    "segment",
+    "train",
+]

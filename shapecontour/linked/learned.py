@@ -1,0 +1,124 @@
+"""The learned appearance: one network finds the gland, and another gives the odds of "inside" around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.linked import views
+from shapecontour.linked.network import Pass, Weights
+from shapecontour.linked.views import Extent
+from shapecontour.shape.progress import Progress, Steps
+
+USUAL_WIDTH_MM = 48.0
+WIDTH_RANGE_MM = (28.0, 110.0)
+MOST_CANDIDATES = 3
+MOST_REFRAMINGS = 3
+# Each view's width as a share of the gland's, and its shift in slices. Every view is also seen mirrored.
+VIEWS = ((0.97, 0), (1.03, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Networks:
+    search: Weights
+    close_up: Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """What the networks make of a scan, on a grid around the gland that ends where the scan does."""
+
+    views: np.ndarray
+    """The log odds of "inside" from each view."""
+    search: np.ndarray
+    """The log odds from the search of the whole scan."""
+    grid: Grid
+
+    @property
+    def log_odds(self) -> Image:
+        return Image(self.views.mean(0), self.grid)
+
+
+def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Sighting]:
+    """Find the gland, near `centre` if one is given, and look at it closely."""
+    yield Progress("Finding the gland", 0.0)
+    scan = views.prepared(mri)
+    coarse = views.reduced(scan, views.SEARCH_SPACING)
+    search = Image(
+        np.mean(_look(networks.search, coarse, grid := views.search_grid(scan.grid)), 0), views.output_grid(grid)
+    )
+    search = _within(search, scan.grid)
+    guesses = _candidates(search) if centre is None else [Extent(centre, USUAL_WIDTH_MM, USUAL_WIDTH_MM)]
+    framed = []
+    for guess in guesses:
+        yield Progress("Finding the gland", 0.3)
+        framed.append(_reframed(networks, scan, guess))
+    gland = max(framed, key=lambda pair: pair[1] * expit(search.sample(pair[0].centre)))[0]
+
+    grid = _within_grid(views.output_grid(views.close_up_grid(scan.grid, gland)), scan.grid)
+    looks = []
+    for done, (zoom, shift) in enumerate(VIEWS):
+        yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
+        view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
+        view = replace(view, origin=view.origin + shift * view.axes[0])
+        answers = views.output_grid(view)
+        looks += [Image(look, answers).resampled(grid).values for look in _look(networks.close_up, scan, view)]
+    return Sighting(np.array(looks), search.resampled(grid).values, grid)
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    labels, _ = ndimage.label(mask)
+    return np.asarray(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
+
+
+def _look(weights: Weights, scan: Image, grid: Grid, mirrored: bool = True) -> list[np.ndarray]:
+    seen = np.zeros(grid.shape, bool)
+    seen[views.shared_box(grid, scan.grid)] = True
+    nearby = scan.part(scan.grid.box_around(grid.corners(), 4.0))
+    features = views.features(nearby.resampled(grid).values, seen)
+    sides = (1, -1) if mirrored else (1,)
+    return [Pass(weights, features[:, :, ::side]).log_odds[:, :, ::side] for side in sides]
+
+
+def _candidates(search: Image) -> list[Extent]:
+    """The places most like a gland. A wide scan may show more than one."""
+    likelihood = search.with_values(expit(search.values)).smoothed(4.0).values
+    labels, count = ndimage.label(likelihood >= 0.4 * likelihood.max())
+    masses = np.bincount(labels.ravel(), likelihood.ravel() ** 2, count + 1)[1:]
+    best = np.argsort(-masses)[:MOST_CANDIDATES]
+    return [_extent(labels == label + 1, search.grid) for label in best if masses[label] >= 0.1 * masses.max()]
+
+
+def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, float]:
+    """The gland's extent once the close-up frames it, and how sure the network is of it."""
+    sureness = 0.0
+    for _ in range(MOST_REFRAMINGS):
+        view = views.close_up_grid(scan.grid, gland)
+        (look,) = _look(networks.close_up, scan, view, mirrored=False)
+        found = _within(Image(look, views.output_grid(view)), scan.grid)
+        mask = largest_part(found.values > 0)
+        if not mask.any():
+            return gland, 0.0
+        before, gland, sureness = gland, _extent(mask, found.grid), float(expit(found.values[mask]).mean())
+        if np.linalg.norm(gland.centre - before.centre) < 4 and abs(np.log(gland.width / before.width)) < 0.08:
+            break
+    return gland, sureness
+
+
+def _extent(mask: np.ndarray, grid: Grid) -> Extent:
+    extent = Extent.of(mask, grid)
+    width, height = np.clip([extent.width, extent.height], *WIDTH_RANGE_MM)
+    return Extent(extent.centre, width, height)
+
+
+def _within(image: Image, scan: Grid) -> Image:
+    return image.part(views.shared_box(image.grid, scan))
+
+
+def _within_grid(grid: Grid, scan: Grid) -> Grid:
+    return grid.part(views.shared_box(grid, scan))

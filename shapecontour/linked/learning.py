@@ -1,0 +1,67 @@
+"""Training the two networks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.region import Region
+from shapecontour.linked import augment, views
+from shapecontour.linked.augment import Example, Lesson
+from shapecontour.linked.learned import Networks
+from shapecontour.linked.network import Pass, Weights, initial_weights
+from shapecontour.linked.optimiser import Optimiser
+from shapecontour.shape.progress import Progress, Steps, portion
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The size of each network, and how many augmented scans it learns from."""
+
+    search_widths: tuple[int, ...] = (12, 24, 32, 48)
+    search_steps: int = 1800
+    close_up_widths: tuple[int, ...] = (16, 32, 48, 64)
+    close_up_steps: int = 3000
+
+
+def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Steps[Networks]:
+    coarse, fine = [], []
+    for done, (scan, outline) in enumerate(scans):
+        yield Progress("Preparing the scans", 0.02 * done / len(scans))
+        fine.append(Example.of(scan, outline))
+        coarse.append(fine[-1].reduced(views.SEARCH_SPACING))
+    search = _learn(
+        "Learning to find the gland", coarse, augment.search_lesson, recipe.search_widths, recipe.search_steps
+    )
+    close_up = _learn(
+        "Learning the gland's edge", fine, augment.close_up_lesson, recipe.close_up_widths, recipe.close_up_steps
+    )
+    return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
+
+
+def _learn(
+    stage: str,
+    examples: Sequence[Example],
+    lesson_from: Callable[[Example, np.random.Generator], Lesson],
+    widths: Sequence[int],
+    steps: int,
+) -> Steps[Weights]:
+    """Minimises cross-entropy, which keeps the network's probabilities honest."""
+    rng = np.random.default_rng(0)
+    weights = initial_weights(views.CHANNELS, widths, rng)
+    weights["head.bias"] -= 3
+    optimiser = Optimiser(weights, steps)
+    order = np.concatenate([rng.permutation(len(examples)) for _ in range(steps // len(examples) + 1)])
+    error = 0.0
+    for step in range(steps):
+        lesson = lesson_from(examples[order[step]], rng)
+        run = Pass(weights, lesson.features, learning=True)
+        slope = (expit(run.log_odds) - lesson.inside) * lesson.known / lesson.known.size
+        optimiser.step(run.backward(slope))
+        error += (float(np.abs(slope).sum()) - error) / min(step + 1, 50)
+        yield Progress(stage, step / steps, error)
+    return {name: array.astype(np.float16).astype(np.float32) for name, array in weights.items()}

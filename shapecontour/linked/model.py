@@ -1,0 +1,136 @@
+"""A trained model, and its file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.grid import Grid
+from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
+from shapecontour.linked import views
+from shapecontour.linked.intensity import Densities
+from shapecontour.linked.learned import Networks
+from shapecontour.linked.network import INPUT_MULTIPLE, Pass
+from shapecontour.linked.pose import Pose
+from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Half, Shape, ShapeModel
+from shapecontour.shape.components import Components
+
+METHOD = "lssm"
+SHIPPED_MODEL = Path(__file__).with_name("prostate-mri.model")
+MODALITIES = {"fused": (MRI, CT), "expert": (MRI, CT), "ct": (CT,), "mri": (MRI,)}
+# Names the network's layout and the views that it was trained on. A release that changes either adds a new name.
+APPEARANCE = "unet-1"
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedModel:
+    kind: str
+    shapes: ShapeModel
+    densities: Densities
+    networks: Networks | None
+    """None in a model of the kind `ct`."""
+    shape_count: int
+    scan_count: int
+    borrowed_appearance: bool = False
+    """Whether the networks were taken from another model, and so learned from other patients."""
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return MODALITIES[self.kind]
+
+    @property
+    def explained(self) -> np.ndarray:
+        """Each mode's share of the variance of the training shapes."""
+        return self.shapes.halves[self.modalities[0]].components.explained
+
+    def shapes_for(self, weights: ArrayLike = ()) -> dict[str, Shape]:
+        """The gland of each modality about the origin, for the first modes' weights in standard deviations."""
+        given = np.clip(np.asarray(weights, float), -WEIGHT_LIMIT, WEIGHT_LIMIT)
+        if len(given) > len(self.explained):
+            raise InputError(f"The model has {len(self.explained)} modes, not {len(given)}. Give fewer weights.")
+        padded = np.pad(given, (0, len(self.explained) - len(given)))
+        return {name: Shape(half, padded, Pose(np.zeros(3), half.strain)) for name, half in self.shapes.halves.items()}
+
+    def mean_shape(self, centre: ArrayLike, modality: str = MRI) -> Shape:
+        """The unfitted mean shape at `centre`: where a fit starts, and the baseline that it must beat."""
+        half = self.shapes.halves[modality]
+        return Shape(half, np.zeros(len(self.explained)), Pose(np.asarray(centre, float), half.strain))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "modalities": list(self.modalities),
+            "shapes": self.shape_count,
+            "scans": self.scan_count,
+            "modes": len(self.explained),
+            "appearance": APPEARANCE if self.networks else None,
+            "borrowed_appearance": self.borrowed_appearance,
+        }
+
+
+def save_model(model: LinkedModel, path: Path, overwrite: bool = False) -> None:
+    densities = model.densities
+    arrays = {"explained": model.explained, "densities/edges": densities.edges}
+    arrays["densities/log_ratio"] = densities.log_ratio
+    if densities.template is not None:
+        arrays["densities/template"] = densities.template
+    for name, half in model.shapes.halves.items():
+        arrays[f"{name}/mean"] = half.components.mean.astype(np.float16)
+        arrays[f"{name}/modes"] = half.components.modes.astype(np.float16)
+        arrays |= {f"{name}/strain": half.strain, f"{name}/origin": half.grid.origin, f"{name}/axes": half.grid.axes}
+    for role, weights in vars(model.networks).items() if model.networks else ():
+        arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
+    details = model.summary() | {"size_slope": model.shapes.size_slope, "offset_mm": densities.offset_mm}
+    write_model_file(ModelFile(METHOD, details, arrays), path, overwrite)
+
+
+def load_model(path: Path | None = None) -> LinkedModel:
+    """The model at `path`, or the shipped MRI model."""
+    path = Path(path or SHIPPED_MODEL)
+    stored = read_model_file(path, METHOD)
+    details, arrays = stored.details, stored.arrays
+    with refusing_damage(path):
+        if details["appearance"] not in (None, APPEARANCE) or details["kind"] not in MODALITIES:
+            raise InputError(f"{path} was saved by a newer release. Update ShapeContour.")
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("values that are not numbers")
+        halves = {name: _half(_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]}
+        parts = _under("densities", arrays)
+        log_ratio = parts["log_ratio"].reshape((len(parts["edges"]) + 1,) * 5)
+        return LinkedModel(
+            details["kind"],
+            ShapeModel(halves, float(details["size_slope"])),
+            Densities(parts["template"] if MRI in halves else None, parts["edges"], details["offset_mm"], log_ratio),
+            _networks(arrays) if MRI in halves else None,
+            details["shapes"],
+            details["scans"],
+            details["borrowed_appearance"],
+        )
+
+
+def _under(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(f"{folder}/"): array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in arrays.items()
+        if name.startswith(f"{folder}/")
+    }
+
+
+def _half(parts: Mapping[str, np.ndarray], explained: np.ndarray) -> Half:
+    mean = parts["mean"]
+    components = Components(mean, parts["modes"].reshape(len(explained), *mean.shape), explained)
+    return Half(components, parts["strain"].reshape(3, 3), Grid(mean.shape, parts["origin"], parts["axes"]))
+
+
+def _networks(arrays: Mapping[str, np.ndarray]) -> Networks:
+    roles = [_under(role.name, arrays) for role in fields(Networks)]
+    for weights in roles:
+        # One tiny run shows that every layer is there and fits the next.
+        Pass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
+    return Networks(*roles)

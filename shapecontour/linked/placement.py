@@ -1,0 +1,64 @@
+"""From a surface on the MRI to one on the CT."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from shapecontour import fusion
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.region import Region
+from shapecontour.linked.shapes import Shape, ShapeModel
+
+ROUTES = ("carried", "linked", "unchanged")
+FRAME_POINTS = 45.0 * np.concatenate([np.eye(3), -np.eye(3)])
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """`carried` follows the fusion point by point. The other routes only move and turn a shape: the model's linked
+    CT shape, or the MRI's own. They go to `centre` if there is one, and otherwise to where the fusion says.
+    """
+
+    route: str
+    shapes: ShapeModel
+    ct: Image
+    transform: sitk.Transform | None
+    centre: np.ndarray | None
+
+    def on_ct(self, surface: Mesh, fitted: Shape) -> Mesh:
+        """The result has the vertices of `surface`, in their order."""
+        if self.route == "carried":
+            return fusion.carry_region(surface, self.transform, self.ct)
+        centre, turn = self.centre, np.eye(3)
+        if self.transform is not None:
+            frame = fusion.to_ct(surface.centroid + FRAME_POINTS, self.transform, self.ct)
+            turn = Rotation.align_vectors(frame - frame.mean(0), FRAME_POINTS)[0].as_matrix()
+            if centre is None:
+                centre = fusion.carry_region(surface, self.transform, self.ct).centroid
+        shape = self.shapes.linked_surface(surface, fitted) if self.route == "linked" else surface
+        return shape.with_vertices((shape.vertices - shape.centroid) @ turn.T + centre)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(Region):
+    """A step of the fit as it lies on the CT. It is worked out only if someone draws it."""
+
+    placement: Placement
+    shape: Shape
+
+    def surface(self) -> Mesh:
+        return self._surface
+
+    def mask(self, grid: Grid) -> np.ndarray:
+        return self._surface.mask(grid)
+
+    @cached_property
+    def _surface(self) -> Mesh:
+        return self.placement.on_ct(self.shape.surface(), self.shape)

@@ -1,0 +1,115 @@
+"""How far to trust a contour on MRI: refusals, flags, and the expected error at each point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.measures import dice
+from shapecontour.geometry.mesh import Mesh
+from shapecontour.linked.learned import Sighting
+from shapecontour.linked.shapes import Shape
+
+CT_ALONE = "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
+FIELD_OF_VIEW_MM = (20.0, 1200.0)
+MOST_LITRES = 300.0
+SMALLEST_FINDING_CC = 2.0
+LEAST_SEARCH_PROBABILITY = 0.1
+USUAL_VOLUME_CC = (10.0, 250.0)
+LEAST_EXPECTED_DICE = 0.85
+LEAST_VIEW_AGREEMENT = 0.85
+LEAST_SEARCH_AGREEMENT = 0.35
+LEAST_SHAPE_AGREEMENT = 0.88
+MOST_CUT_SHARE = 0.55
+MOST_CENTRE_GAP_MM = 20.0
+PROFILE_MM = np.arange(0.5, 8.0)
+ERROR_SCALE = 1.0
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The measurements behind the flags."""
+
+    volume_cc: float
+    expected_dice: float
+    """Against a gland drawn from the close-up network's probabilities."""
+    view_agreement: float
+    """The mean Dice with what each zoomed or mirrored view gives alone."""
+    search_agreement: float
+    shape_agreement: float
+    cut_share: float
+    """The gland's section at an edge of the scan, as a share of its largest parallel section."""
+    centre_gap_mm: float
+
+    @classmethod
+    def of(cls, surface: Mesh, shape: Shape, sighting: Sighting, mri: Image, centre: np.ndarray | None) -> Doubts:
+        mask, probability = surface.mask(sighting.grid), expit(sighting.views).mean(0)
+        return cls(
+            surface.volume_cc,
+            float(2 * probability[mask].sum() / (probability.sum() + mask.sum() + 1e-6)),
+            float(np.mean([dice(mask, view > 0) for view in sighting.views])),
+            dice(mask, sighting.search > 0),
+            dice(mask, shape.mask(sighting.grid)),
+            cut_share(mask),
+            0.0 if centre is None else float(np.linalg.norm(surface.centroid - centre)),
+        )
+
+    def flags(self) -> Iterator[str]:
+        if self.expected_dice < LEAST_EXPECTED_DICE or self.view_agreement < LEAST_VIEW_AGREEMENT:
+            yield (
+                "The contour matches the MRI poorly. Check that the scan is T2-weighted and free of motion or metal "
+                "artefacts, and check every slice."
+            )
+        if self.search_agreement < LEAST_SEARCH_AGREEMENT:
+            yield "The surroundings are unlike a prostate's. Check that the contour lies on the gland."
+        if self.shape_agreement < LEAST_SHAPE_AGREEMENT:
+            yield "The shape is unlike those that the model was trained on."
+        if not USUAL_VOLUME_CC[0] <= self.volume_cc <= USUAL_VOLUME_CC[1]:
+            yield f"The volume, {self.volume_cc:.0f} cc, is unusual for a prostate."
+        if self.cut_share > MOST_CUT_SHARE:
+            yield "The edge of the MRI cuts the gland, so the contour is incomplete."
+        if self.centre_gap_mm > MOST_CENTRE_GAP_MM:
+            yield f"The gland was found {self.centre_gap_mm:.0f} mm from the centre given."
+
+
+def cut_share(mask: np.ndarray) -> float:
+    sections = [mask.sum(axes) for axes in ((1, 2), (0, 2), (0, 1))]
+    return max(float(max(areas[0], areas[-1]) / max(areas.max(), 1)) for areas in sections)
+
+
+def uncertainty(surface: Mesh, log_odds: Image) -> np.ndarray:
+    """The expected distance to the true edge: the probability, along each normal, of being on the wrong side."""
+    reach = surface.normals[:, None] * PROFILE_MM[:, None]
+    outward, inward = (log_odds.sample(surface.vertices[:, None] + side * reach) for side in (1, -1))
+    return np.asarray(ERROR_SCALE * (expit(outward) + expit(-inward)).sum(1))
+
+
+def require_field_of_view(scan: Image) -> None:
+    size = scan.grid.spacing * scan.grid.shape
+    if size.min() < FIELD_OF_VIEW_MM[0] or size.max() > FIELD_OF_VIEW_MM[1] or size.prod() > MOST_LITRES * 1e6:
+        measures = " x ".join(f"{side:.0f}" for side in size[::-1])
+        raise InputError(
+            f"{scan.source.name} measures {measures} mm; the limits are {FIELD_OF_VIEW_MM[0]:.0f} to "
+            f"{FIELD_OF_VIEW_MM[1]:.0f} mm a side and {MOST_LITRES:.0f} litres. Check its voxel size, or choose a "
+            "scan of the pelvis."
+        )
+
+
+def require_gland(sighting: Sighting, found: np.ndarray, mri: Image, has_centre: bool) -> None:
+    """Refuse a scan that shows no gland. Where the user points at one, the close-up alone must see it."""
+    is_seen = found.sum() * sighting.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
+    if is_seen and (has_centre or expit(sighting.search[found]).mean() >= LEAST_SEARCH_PROBABILITY):
+        return
+    where, way_out = (
+        (" near the centre given", "check the centre, which is in LPS millimetres")
+        if has_centre
+        else ("", "give the gland's centre (--mri-centre)")
+    )
+    raise InputError(
+        f"No prostate was found in {mri.source.name}{where}. Choose a T2-weighted MRI that covers it, or {way_out}."
+    )

@@ -1,0 +1,134 @@
+"""How the networks see a scan: upright, at a set resolution, and free of its brightness and shading."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapecontour.geometry.grid import AXIAL, Grid
+from shapecontour.geometry.image import Image
+from shapecontour.linked.network import INPUT_MULTIPLE, POOLS
+
+CHANNELS = 3
+FINEST_SPACING = np.array([3.4, 1.05, 1.05])
+SEARCH_SPACING = np.array([6.0, 3.0, 3.0])
+CLOSE_UP_PIXELS = 80
+CLOSE_UP_WIDTHS = 1.75
+SLICE_MM = 3.4
+SHADING_PIXELS = 12.0
+CONTRAST_PIXELS = 4.0
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Roughly where a gland lies: its centre, and its size within and across upright slices in millimetres."""
+
+    centre: np.ndarray
+    width: float
+    height: float
+
+    @classmethod
+    def of(cls, mask: np.ndarray, grid: Grid) -> Extent:
+        """The ellipsoid with the moments of an upright mask."""
+        indices = np.argwhere(mask)
+        diameters = np.sqrt(20 * (indices.var(0) + 1 / 12)) * grid.spacing
+        return cls(grid.to_points(indices.mean(0)), float(np.sqrt(np.mean(diameters[1:] ** 2))), float(diameters[0]))
+
+
+def upright(image: Image) -> Image:
+    """The same voxels, with the array's axes ordered and flipped to run most nearly up, back and left."""
+    alignment = image.grid.directions @ AXIAL.T
+    order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(alignment[order, range(3)]).sum()))
+    turned = Grid(tuple(image.grid.shape[axis] for axis in order), image.grid.origin, image.grid.axes[order])
+    flips = tuple(slice(None, None, 1 if along > 0 else -1) for along in alignment[order, range(3)])
+    return Image(image.values.transpose(order), turned, image.source).part(flips)
+
+
+def prepared(mri: Image) -> Image:
+    """Upright, no finer than the networks need, with its darkest tissue at 0 and its mean at 1."""
+    scan = reduced(upright(mri), FINEST_SPACING)
+    values = np.maximum(scan.values - np.percentile(scan.values[:, ::3, ::3], 0.1).astype(np.float32), 0)
+    return scan.with_values(values / np.float32(max(values.mean(), 1e-20)))
+
+
+def reduced(image: Image, spacing: ArrayLike) -> Image:
+    """Averaged over whole blocks of voxels, as large as fit within `spacing`."""
+    factors = np.clip((np.asarray(spacing) / image.grid.spacing + 0.01).astype(int), 1, image.grid.shape)
+    values = image.values
+    for axis, factor in enumerate(factors):
+        lines = np.moveaxis(values, axis, 0)
+        total = lines[: len(lines) // factor * factor : factor].astype(np.float32)
+        for offset in range(1, factor):
+            total += lines[offset::factor][: len(total)]
+        values = np.moveaxis(total / np.float32(factor), 0, axis)
+    grid = Grid(values.shape, image.grid.to_points((factors - 1) / 2), image.grid.axes * factors[:, None])
+    return Image(np.ascontiguousarray(values), grid, image.source)
+
+
+def centred_grid(centre: np.ndarray, shape: ArrayLike, axes: np.ndarray) -> Grid:
+    """A grid of at least `shape` that the networks can pool."""
+    sizes = (np.ceil(np.asarray(shape) / INPUT_MULTIPLE) * INPUT_MULTIPLE).astype(int)
+    return Grid(tuple(sizes.tolist()), centre - (sizes - 1) / 2 @ axes, axes)
+
+
+def search_grid(scan: Grid) -> Grid:
+    """The whole of an upright scan, coarsely."""
+    return centred_grid(
+        scan.centre, scan.shape * scan.spacing / SEARCH_SPACING, scan.directions * SEARCH_SPACING[:, None]
+    )
+
+
+def close_up_grid(scan: Grid, gland: Extent, slices: int | None = None) -> Grid:
+    """A box in which any gland has the same width. It keeps to the scan's own slices, where outlines are drawn."""
+    thickness = scan.spacing[0]
+    step = thickness * max(round(SLICE_MM / thickness), 1) / np.ceil(thickness / (1.5 * SLICE_MM))
+    pixel = CLOSE_UP_WIDTHS * gland.width / CLOSE_UP_PIXELS
+    shape = (slices or max((gland.height + 24) / step, 20), CLOSE_UP_PIXELS, CLOSE_UP_PIXELS)
+    grid = centred_grid(gland.centre, shape, scan.directions * np.array([[step], [pixel], [pixel]]))
+    first = scan.to_indices(grid.origin)[0]
+    return Grid(grid.shape, grid.origin + (round(first) - first) * scan.axes[0], grid.axes)
+
+
+def output_grid(grid: Grid) -> Grid:
+    """Where a network's answers lie."""
+    pool = np.array(POOLS[0])
+    return Grid(tuple((grid.shape // pool).tolist()), grid.to_points((pool - 1) / 2), grid.axes * pool[:, None])
+
+
+def shared_box(grid: Grid, scan: Grid) -> tuple[slice, ...]:
+    """The part of a grid that lies within a scan of the same directions."""
+    low, high = grid.to_indices(scan.to_points([[-0.5] * 3, np.array(scan.shape) - 0.5]))
+    return tuple(
+        slice(max(int(np.ceil(first)), 0), max(int(np.floor(last)) + 1, 0))
+        for first, last in zip(low + 1e-3, high - 1e-3, strict=True)
+    )
+
+
+def features(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Brightness against the surroundings, local contrast, and where the scan ends."""
+    weight = seen.astype(np.float32)
+    values = np.maximum(values, 0) * weight
+    values /= max(float(values.sum() / max(weight.sum(), 1)), 1e-20)
+    shading = _blurred(values, SHADING_PIXELS) / (_blurred(weight, SHADING_PIXELS) + 1e-6)
+    brightness = np.sqrt(values / (shading + 0.05))
+    support = _blurred(weight, CONTRAST_PIXELS) + 1e-6
+    detail = (brightness - _blurred(brightness, CONTRAST_PIXELS) / support) * weight
+    contrast = detail / np.sqrt(_blurred(detail**2, CONTRAST_PIXELS) / support + 0.005)
+    return np.stack([3 * (np.minimum(brightness, 2.5) - 0.93) * weight, contrast, 1 - weight], -1)
+
+
+def _blurred(values: np.ndarray, pixels: float) -> np.ndarray:
+    """A wide Gaussian costs far less as three matrix products than as a filter."""
+    slices, rows, columns = values.shape
+    within = _gaussian_matrix(rows, pixels) @ values @ _gaussian_matrix(columns, pixels)
+    return (_gaussian_matrix(slices, pixels / 4) @ within.reshape(slices, -1)).reshape(values.shape)
+
+
+@lru_cache(maxsize=32)
+def _gaussian_matrix(size: int, sigma: float) -> np.ndarray:
+    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / sigma
+    return (np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4) / (sigma * np.sqrt(2 * np.pi))).astype(np.float32)
