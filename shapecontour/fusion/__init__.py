@@ -1,10 +1,9 @@
 """MRI to CT registration. Every transform maps points of the CT to points of the MRI."""
 
-from shapecontour.fusion.pipeline import Fusion, fuse
+from shapecontour.fusion.carrying import carry_region, carry_structure
+from shapecontour.fusion.pipeline import Fusion, carry_structures, find_gland, fuse, review_transform
 from shapecontour.fusion.splines import PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import (
-    carry_region,
-    carry_structure,
     check_transform_output,
     read_transform,
     to_ct,
@@ -18,10 +17,13 @@ __all__ = [
     "SplineFit",
     "carry_region",
     "carry_structure",
+    "carry_structures",
     "check_transform_output",
+    "find_gland",
     "fit_spline",
     "fuse",
     "read_transform",
+    "review_transform",
     "to_ct",
     "to_mri",
     "write_transform",

@@ -21,7 +21,7 @@ def align_mris(planning: Image, diagnostic: Image) -> Steps[tuple[np.ndarray, fl
     """The 4 x 4 matrix from planning to diagnostic points, and the correlation of the two scans under it."""
     stage = "Aligning the two MRIs"
     yield Progress(stage, 0.0)
-    matrix = ShiftSearch(planning, diagnostic).best(np.eye(3))[0].matrix
+    matrix = ShiftSearch(planning, diagnostic).best(np.eye(3)).matrix
     near = planning.grid.box_around(apply_affine(np.linalg.inv(matrix), diagnostic.grid.corners()), margin=10)
     planning, diagnostic = (_unshaded(shrunk(image, 1.2)) for image in (planning.part(near), diagnostic))
     for level, (blur, count) in enumerate(LEVELS):

@@ -26,19 +26,21 @@ class Pairs:
     labels: tuple[str, ...]
     mri: np.ndarray
     ct: np.ndarray
+    variance: float
+    """Of the gap that two clicks leave between them, per axis, in square millimetres."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def only(self, kept: np.ndarray) -> Pairs:
-        return Pairs(tuple(np.array(self.labels)[kept].tolist()), self.mri[kept], self.ct[kept])
+        return Pairs(tuple(np.array(self.labels)[kept].tolist()), self.mri[kept], self.ct[kept], self.variance)
 
 
-def pair_up(mri: Landmarks, ct: Landmarks) -> Pairs:
+def pair_up(mri: Landmarks, ct: Landmarks, click_error: float) -> Pairs:
     """By label if both sides have the same labels, otherwise in order."""
     mri_labels, ct_labels = ([label.strip().casefold() for label in side.labels] for side in (mri, ct))
     by_label = sorted(mri_labels) == sorted(set(ct_labels)) and len(mri_labels) == len(ct_labels)
-    in_order = len(mri_labels) == len(ct_labels) and all(
+    in_order = (len(mri_labels), mri.unplaced) == (len(ct_labels), ct.unplaced) and all(
         own == other or (own not in ct_labels and other not in mri_labels)
         for own, other in zip(mri_labels, ct_labels, strict=True)
     )
@@ -59,7 +61,7 @@ def pair_up(mri: Landmarks, ct: Landmarks) -> Pairs:
         own if own.casefold() == mri.labels[at].casefold() else f"{mri.labels[at]}/{own}"
         for own, at in zip(ct.labels, order, strict=True)
     )
-    pairs = Pairs(labels, np.asarray(mri.points, float)[order], np.asarray(ct.points, float))
+    pairs = Pairs(labels, np.asarray(mri.points, float)[order], np.asarray(ct.points, float), 2 * click_error**2)
     require_spread(pairs)
     return pairs
 
@@ -86,15 +88,15 @@ def rigid_fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def find_problems(pairs: Pairs, click_error: float) -> dict[int, str]:
+def find_problems(pairs: Pairs) -> dict[int, str]:
     """The pairs that the others contradict, each with "misplaced" or "swapped with ..."."""
-    limit = WORST_SURPRISE * np.sqrt(2 * (TISSUE_SHIFT_MM**2 + click_error**2))
+    limit = WORST_SURPRISE * np.sqrt(2 * TISSUE_SHIFT_MM**2 + pairs.variance)
     # Distances between points need no fit, so gross errors cannot drag the judge along with them.
     disagreement = np.abs(cdist(pairs.mri, pairs.mri) - cdist(pairs.ct, pairs.ct)) > limit
     kept = np.ones(len(pairs), bool)
     while (votes := (disagreement & kept).sum(1) * kept).any():
         kept[votes.argmax()] = False
-    while kept.sum() >= FEWEST_PAIRS and (surprise := _surprises(pairs.only(kept), click_error)).max() > WORST_SURPRISE:
+    while kept.sum() >= FEWEST_PAIRS and (surprise := _surprises(pairs.only(kept))).max() > WORST_SURPRISE:
         kept[np.flatnonzero(kept)[surprise.argmax()]] = False
     if kept.sum() < max(FEWEST_PAIRS, 0.6 * len(pairs)):
         raise InputError(
@@ -110,13 +112,13 @@ def find_problems(pairs: Pairs, click_error: float) -> dict[int, str]:
     return problems
 
 
-def _surprises(pairs: Pairs, click_error: float) -> np.ndarray:
+def _surprises(pairs: Pairs) -> np.ndarray:
     """How many standard deviations each pair lies from where a rigid motion and a smooth shift of the others put it."""
     count = len(pairs)
     shifts = apply_affine(np.linalg.inv(rigid_fit(pairs.ct, pairs.mri)), pairs.mri) - pairs.ct
     tissue = TISSUE_SHIFT_MM**2 * np.exp(-cdist(pairs.ct, pairs.ct, "sqeuclidean") / (2 * TISSUE_REACH_MM**2))
     motions = rigid_motions((pairs.ct - pairs.ct.mean(0)) / 100).reshape(3 * count, 6)
-    covariance = np.kron(tissue + 2 * click_error**2 * np.eye(count), np.eye(3)) + 100**2 * motions @ motions.T
+    covariance = np.kron(tissue + pairs.variance * np.eye(count), np.eye(3)) + 100**2 * motions @ motions.T
     precision = np.linalg.inv(covariance)
     pulls = (precision @ shifts.ravel()).reshape(count, 3)
     own = precision.reshape(count, 3, count, 3)[np.arange(count), :, np.arange(count)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +12,19 @@ import SimpleITK as sitk
 from shapecontour.errors import InputError
 from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
-from shapecontour.fusion.registration import Scans, find_placement, register
-from shapecontour.fusion.splines import CLICK_ERROR_MM, PairError, SplineFit, fit_spline
-from shapecontour.fusion.transforms import followed_by, require_usable, to_mri
+from shapecontour.fusion.carrying import carry_structure
+from shapecontour.fusion.pairs import rigid_fit
+from shapecontour.fusion.registration import find_placement, register
+from shapecontour.fusion.scans import Scans
+from shapecontour.fusion.splines import CLICK_ERROR_MM, LEAST_JACOBIAN, PairError, SplineFit, fit_spline
+from shapecontour.fusion.transforms import followed_by, jacobian_range, require_usable, shared_points, to_mri
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
+from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
-from shapecontour.shape.checks import require_same_patient, require_scan
+from shapecontour.io.names import candidates
+from shapecontour.shape.checks import require_on_image, require_same_patient, require_scan, share_outside
+from shapecontour.shape.contouring import Contouring
 from shapecontour.shape.progress import Progress, Steps, portion, timed
 
 
@@ -30,6 +37,7 @@ class Fusion:
     flags: tuple[str, ...]
     """Reasons to check the result, in plain words; empty when there are none."""
     pairs: tuple[PairError, ...] = ()
+    """Residuals are those of `transform`; leave-one-out errors are those of the spline before any refinement."""
     seconds: float = 0.0
 
 
@@ -50,52 +58,101 @@ def fuse(
     `landmarks` are those of the MRI (the planning MRI if given) and of the CT; without them the fusion is automatic.
     The images refine a 3D spline unless `refine` is False; 2D splines stay as published. `gland` lies on `mri`.
     """
-    scans = [mri, *([planning_mri] if planning_mri else [])]
-    _require_scans(scans, ct, allow_different_patient)
+    mris = [mri, planning_mri] if planning_mri else [mri]
+    _require_scans(mris, ct, gland, allow_different_patient)
     if landmarks is None and (spline != "3d" or not refine):
         raise InputError("A spline alone needs landmarks. Give them, or keep the defaults for automatic fusion.")
-    fit = None
-    if landmarks is not None:
-        fit = fit_spline(*landmarks, spline, click_error, ct.grid.directions)
-        review.require_on_scans(fit.used, scans[-1], ct)
-    steps = _fuse(mri, ct, planning_mri, fit, gland, refine and spline == "3d", click_error)
-    fusion, seconds = yield from timed(steps)
+    fit = fit_spline(*landmarks, spline, click_error, ct.grid.directions) if landmarks else None
+    if fit:
+        review.require_on_scans(fit.used, mris[-1], ct)
+    fusion, seconds = yield from timed(_fuse(mri, ct, planning_mri, fit, gland, refine and spline == "3d"))
     return replace(fusion, seconds=seconds)
 
 
-def _fuse(
+def review_transform(
+    transform: sitk.Transform,
     mri: Image,
     ct: Image,
-    planning_mri: Image | None,
-    fit: SplineFit | None,
-    gland: Region | None,
-    refine: bool,
-    click_error: float,
+    *,
+    gland: Region | None = None,
+    allow_different_patient: bool = False,
+) -> Steps[Fusion]:
+    """A transform from elsewhere, unchanged, with the refusals and flags that `fuse` would give it."""
+    _require_scans([mri], ct, gland, allow_different_patient)
+    fusion, seconds = yield from timed(_review_transform(transform, mri, ct, gland))
+    return replace(fusion, seconds=seconds)
+
+
+def find_gland(structures: Sequence[Structure]) -> Region | None:
+    """The prostate, if it is among the structures by name."""
+    return next((found.region for found in candidates(structures, "Prostate") if not found.region.is_empty), None)
+
+
+def carry_structures(structures: Sequence[Structure], fusion: Fusion, mri: Image, ct: Image) -> Contouring:
+    """The MRI's structures on the CT, with the fusion's flags and seconds added to their own."""
+    started, flags = time.perf_counter(), list(fusion.flags)
+    for structure in structures:
+        outside = 0.0 if structure.region.is_empty else share_outside(structure, mri)
+        if outside > 0.99:
+            require_on_image(structure, mri)
+        if outside > 0.5:
+            flags.append(f"{structure.name} lies mostly outside the MRI, where the fusion is a guess.")
+    carried = tuple(carry_structure(structure, fusion.transform, ct) for structure in structures)
+    return Contouring(carried, tuple(flags), fusion.seconds + time.perf_counter() - started)
+
+
+def _fuse(
+    mri: Image, ct: Image, planning_mri: Image | None, fit: SplineFit | None, gland: Region | None, refine: bool
 ) -> Steps[Fusion]:
     flags = list(fit.flags if fit else ())
-    to_diagnostic = np.eye(4)
+    scans, to_diagnostic = Scans.of(mri, ct, gland), np.eye(4)
     if planning_mri:
-        to_diagnostic, correlation = yield from portion(align_mris(planning_mri, mri), 0.0, 0.2)
-    focus = mri.grid.centre if gland is None or gland.is_empty else gland.centroid
-    scans = Scans.of(planning_mri or mri, ct, apply_affine(np.linalg.inv(to_diagnostic), focus))
-    rigid = fit.rigid if fit else (yield from portion(find_placement(scans), 0.2, 0.3)).matrix
-    if fit and not refine:
-        transform = fit.to_transform(scans.cells(rigid))
+        to_diagnostic, correlation = yield from portion(align_mris(planning_mri, mri), 0.0, 0.25)
+        flags += [*planning_mri.source.notes, *review.two_mris(to_diagnostic, correlation)]
+        scans = scans.through(planning_mri, np.linalg.inv(to_diagnostic))
+    if fit:
+        rigid, is_mirrored = fit.rigid, False
     else:
-        deformation, _ = yield from portion(register(scans, rigid, fit and fit.used, click_error), 0.3, 0.9)
-        transform = deformation.to_transform()
-    yield Progress("Checking the fusion", 0.9)
-    pairs = fit.pairs if fit else ()
+        placement = yield from portion(find_placement(scans), 0.25, 0.3)
+        rigid, is_mirrored = placement.matrix, placement.is_mirrored
+    # Even a spline that is to stay as it is gets a second opinion from the images.
+    match = yield from portion(register(scans, rigid, fit.used if fit and refine else None), 0.3, 0.95)
+    yield Progress("Checking the fusion", 0.95)
+    deformation = match.deformation
+    flags += review.images(match, scans, is_mirrored)
+    if fit and not refine:
+        transform = fit.to_transform(deformation.cells)
+        flags += review.second_opinion(transform, match, scans)
+    else:
+        while (
+            jacobian_range(transform := deformation.to_transform(), deformation.cells.corners(), 8)[0] < LEAST_JACOBIAN
+        ):
+            deformation.weights *= 0.7
+            flags.append("Matching the images would have folded the anatomy, so the deformation was reduced.")
+    pairs: tuple[PairError, ...] = ()
     if fit:
         residuals = np.linalg.norm(to_mri(fit.given.ct, transform) - fit.given.mri, axis=1)
-        pairs = tuple(replace(pair, residual_mm=float(gap)) for pair, gap in zip(pairs, residuals, strict=True))
+        pairs = tuple(replace(pair, residual_mm=float(gap)) for pair, gap in zip(fit.pairs, residuals, strict=True))
+        flags += review.landmarks(pairs, fit.used.variance)
     if planning_mri:
         transform = followed_by(transform, to_diagnostic)
-    return Fusion(transform, require_usable(transform, mri, ct, "The fusion"), tuple(flags), pairs)
+    jacobians = require_usable(transform, mri, ct, "The fusion", spacing=6.0)
+    flags += review.outcome(transform, jacobians, mri, ct, gland)
+    return Fusion(transform, jacobians, tuple(dict.fromkeys(flags)), pairs)
 
 
-def _require_scans(mris: list[Image], ct: Image, allow_different_patient: bool) -> None:
+def _review_transform(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> Steps[Fusion]:
+    jacobians = require_usable(transform, mri, ct, "The transform")
+    scans, shared = Scans.of(mri, ct, gland), shared_points(transform, mri, ct)
+    match = yield from register(scans, rigid_fit(shared, to_mri(shared, transform)), None)
+    flags = review.images(match, scans) + review.second_opinion(transform, match, scans)
+    return Fusion(transform, jacobians, tuple(flags + review.outcome(transform, jacobians, mri, ct, gland)))
+
+
+def _require_scans(mris: list[Image], ct: Image, gland: Region | None, allow_different_patient: bool) -> None:
     for mri in mris:
         require_scan(mri, "MR")
     require_scan(ct, "CT")
     require_same_patient([(scan.source.name, scan.source.patient_id) for scan in (*mris, ct)], allow_different_patient)
+    if gland:
+        require_on_image(Structure("The gland", gland), mris[0])

@@ -2,101 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from shapecontour.errors import InputError
 from shapecontour.fusion.deformation import Deformation
-from shapecontour.fusion.likeness import CELL_MM, Evidence, Likeness
+from shapecontour.fusion.likeness import BONE, CELL_MM, Evidence, Likeness
 from shapecontour.fusion.pairs import Pairs
-from shapecontour.fusion.search import Placement, ShiftSearch, shrunk
-from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image
+from shapecontour.fusion.scans import Scans
+from shapecontour.fusion.search import Placement, ShiftSearch
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.shape.progress import Progress, Steps
+from shapecontour.shape.progress import Progress, Steps, portion
 
-WIDEST_MM = 240.0
-COARSE, FINE = (2, 2, 2), (3, 5, 5)
-CLEAR_LEAD = 1.4
-# Pitch differs most between couches. A half turn is a scan whose header mistakes prone for supine or feet for head.
+# The sides of the boxes around the gland in which the scans are compared, and the voxels along each side of a cell.
+WIDE_MM, COARSE = 240.0, (2, 2, 2)
+CLOSE_MM, FINE = 160.0, (3, 5, 5)
+CLEAR_LEAD = 2.0
+# Headers are usually right, so a pose that contradicts them must score this many times higher.
+HALF_TURN_HANDICAP, MIRROR_HANDICAP = 1.3, 1.02
+# Pitch differs most between couches. A half turn is a header that mistakes prone for supine, or feet for head.
 TURNS_DEGREES = (
-    (0, 0, 0),
-    (15, 0, 0),
-    (-15, 0, 0),
-    (0, 0, 15),
-    (0, 0, -15),
-    (0, 15, 0),
-    (0, -15, 0),
-    (30, 0, 0),
-    (-30, 0, 0),
-    (0, 0, 180),
-    (0, 180, 0),
-    (180, 0, 0),
+    *(sign * np.array(turn) for turn in ((15, 0, 0), (0, 0, 15), (0, 15, 0), (30, 0, 0)) for sign in (1, -1)),
+    *(180 * np.eye(3)),
 )
-R = dict(n=(6, 6, 5), fine=(3, 5, 5))
 
 
 @dataclass(frozen=True, eq=False)
-class Scans:
-    """The two scans at the resolution that registration works at, and the MRI point that matters most."""
-
-    mri: Image
-    ct: Image
-    focus: np.ndarray
-
-    @classmethod
-    def of(cls, mri: Image, ct: Image, focus: np.ndarray) -> Scans:
-        return cls(shrunk(mri, 1.7), shrunk(ct, 1.7), focus)
-
-    def cells(self, rigid: np.ndarray) -> Grid:
-        """Cells on the CT, along the MRI's axes, that cover what both scans show near the focus."""
-        directions = self.mri.grid.directions
-        boxes = [
-            self.mri.grid.corners(),
-            apply_affine(rigid, self.ct.grid.corners()),
-            self.focus + WIDEST_MM / 2 * np.array([[-1], [1]]) * directions.sum(0),
-        ]
-        low = np.max([(box @ directions.T).min(0) for box in boxes], 0)
-        high = np.min([(box @ directions.T).max(0) for box in boxes], 0)
-        if (high - low < CELL_MM).any():
-            raise InputError(
-                f"{self.mri.source.name} and {self.ct.source.name} hardly overlap once aligned. "
-                "Choose scans that both show the prostate, and check any landmarks."
-            )
-        box = apply_affine(np.linalg.inv(rigid), np.array([low, high]) @ directions)
-        return Grid.covering(box, CELL_MM, -CELL_MM / 2, directions @ rigid[:3, :3])
+class Match:
+    deformation: Deformation
+    explained: float
+    """The share of the MRI's variance that the CT explains, over the cells where the CT shows an edge."""
+    explained_at_bone: float
 
 
 def find_placement(scans: Scans) -> Steps[Placement]:
     """The rigid pose, from any offset. Other orientations are tried only while no place stands out."""
-    search, tried = ShiftSearch(scans.ct, scans.mri), []
+    search = ShiftSearch(scans.ct, scans.mri)
+    best = search.best(np.eye(3))
     for number, turn in enumerate(TURNS_DEGREES):
         yield Progress("Finding the MRI's place on the CT", number / len(TURNS_DEGREES))
-        tried += search.best(Rotation.from_rotvec(turn, degrees=True).as_matrix())
-        best = max(tried, key=lambda placement: placement.score)
         if best.lead >= CLEAR_LEAD:
             break
-    return best
+        turned = search.best(Rotation.from_rotvec(turn, degrees=True).as_matrix())
+        if turned.score > best.score * (HALF_TURN_HANDICAP if max(turn) == 180 else 1):
+            best = turned
+    mirrored = search.best(best.matrix[:3, :3] * (-1, 1, 1))
+    return replace(best, is_mirrored=mirrored.score > MIRROR_HANDICAP * best.score)
 
 
-def register(
-    scans: Scans, rigid: np.ndarray, pairs: Pairs | None, click_error: float, deform: bool = True
-) -> Steps[tuple[Deformation, Evidence]]:
-    deformation = Deformation(rigid, scans.cells(rigid))
-    stages = ((COARSE, False, R["n"][0]), (COARSE, deform, R["n"][1]), (R["fine"], deform, R["n"][2]))
-    likeness = None
-    for stage, (division, deforming, steps) in enumerate(stages):
-        if likeness is None or likeness.division != division:
-            likeness = Likeness(scans.mri, scans.ct, deformation.cells, division)
-        for step in range(steps):
-            evidence = likeness.evidence(deformation.mapped(likeness.grid, likeness.points))
-            moved = deformation.improve(evidence, pairs, click_error, deforming)
-            yield Progress(
-                "Matching soft tissue" if deforming else "Aligning the pelvis",
-                (stage + step / steps) / len(stages),
-                moved,
-            )
-    return deformation, evidence
+def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Match]:
+    """Improve a pose that is right to about a centimetre: rigidly, then deformably, then in detail near the gland."""
+    cells = scans.cells(rigid, WIDE_MM)
+    deformation, wide = Deformation(rigid, cells), Likeness(scans.mri, scans.ct, cells, COARSE)
+
+    def evidence_of(likeness: Likeness = wide) -> Evidence:
+        return likeness.evidence(deformation.mapped(likeness.grid, likeness.points))
+
+    def settle(stage: str, evidence: Callable[[], Evidence], deform: bool, most: int, still_mm: float) -> Steps[None]:
+        for step in range(most):
+            moved = deformation.improve(evidence(), pairs, deform)
+            yield Progress(stage, 1 - 0.7**step, moved)
+            if moved < still_mm and step > 1:
+                break
+
+    scans.require_overlap(evidence_of().seen.sum() > 30)
+    yield from portion(settle("Aligning the pelvis", evidence_of, False, 20, 0.25), 0.0, 0.25)
+    yield from portion(settle("Matching soft tissue", evidence_of, True, 12, 0.15), 0.25, 0.5)
+    to_ct = np.linalg.inv(deformation.rigid)
+    boxes = [
+        cells.box_around(apply_affine(to_ct, box), -CELL_MM)
+        for box in (scans.box(CLOSE_MM), scans.detail.grid.corners())
+    ]
+    box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(*boxes, strict=True))
+    near = np.arange(len(deformation.centres)).reshape(cells.shape)[box].ravel()
+    scans.require_overlap(len(near) > 0)
+    close = Likeness(scans.detail, scans.ct, cells.part(box), FINE)
+
+    def in_detail() -> Evidence:
+        return evidence_of().overridden(near, evidence_of(close))
+
+    yield from portion(settle("Refining around the gland", in_detail, True, 6, 0.08), 0.5, 1.0)
+    final = evidence_of(close)
+    shares = [
+        float(np.average(final.explained, weights=final.seen**2 * np.minimum(contrast, 0.05) + 1e-12))
+        for contrast in (close.contrast(), close.contrast(BONE))
+    ]
+    return Match(deformation, *shares)

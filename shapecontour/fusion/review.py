@@ -1,10 +1,39 @@
-"""Reasons to refuse or doubt a fusion."""
+"""Reasons to refuse or doubt a fusion. Each check returns its flags."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
 from shapecontour.errors import InputError
+from shapecontour.fusion.carrying import carry_region
 from shapecontour.fusion.pairs import Pairs
+from shapecontour.fusion.registration import CLOSE_MM, Match
+from shapecontour.fusion.scans import Scans
+from shapecontour.fusion.splines import PairError
+from shapecontour.fusion.transforms import to_ct, to_mri
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.region import Region
+from shapecontour.geometry.solids import ellipsoid
+from shapecontour.geometry.structure import Structure
+from shapecontour.shape.checks import share_outside
+
+LEAST_EXPLAINED = 0.22
+LEAST_EXPLAINED_AT_BONE = 0.16
+LEAST_MRI_CORRELATION = 0.6
+MOST_MRI_STRETCH = 0.1
+MOST_TURN_DEGREES = 50.0
+MOST_DISAGREEMENT_MM = 4.0
+PLAUSIBLE_JACOBIANS = (0.55, 1.8)
+PLAUSIBLE_GLAND_VOLUMES = (0.8, 1.25)
+TYPICAL_GLAND_RADIUS_MM = 20.0
+METAL_HU = 2500.0
+# Gold markers and seeds stay well below this.
+MOST_METAL_CC = 3.0
 
 
 def require_on_scans(pairs: Pairs, mri: Image, ct: Image) -> None:
@@ -15,3 +44,73 @@ def require_on_scans(pairs: Pairs, mri: Image, ct: Image) -> None:
                 f"{off.sum()} of {len(pairs)} landmarks lie outside {scan.source.name}. Give the MRI's landmarks first "
                 "and the CT's second, and place the MRI's on the planning MRI if there is one."
             )
+
+
+def two_mris(matrix: np.ndarray, correlation: float) -> list[str]:
+    stretch = np.abs(np.linalg.svd(matrix[:3, :3], compute_uv=False) - 1).max()
+    if correlation >= LEAST_MRI_CORRELATION and stretch <= MOST_MRI_STRETCH:
+        return []
+    return ["The two MRIs match poorly. Check that they are of one session, or fuse without the planning MRI."]
+
+
+def images(match: Match, scans: Scans, is_mirrored: bool = False) -> list[str]:
+    rigid, flags = match.deformation.rigid, []
+    if is_mirrored:
+        flags.append("The scans match better with left and right exchanged. One may be mirrored or stacked in reverse.")
+    if match.explained < LEAST_EXPLAINED:
+        flags.append(
+            f"The MRI matches the CT poorly ({match.explained:.0%} of its detail is explained). "
+            "The fusion may have failed, or the scans may be of different patients."
+        )
+    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE:
+        flags.append("The bones of the MRI and the CT do not line up. The scans may be of different patients.")
+    elif (degrees := np.degrees(Rotation.from_matrix(rigid[:3, :3]).magnitude())) > MOST_TURN_DEGREES:
+        flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
+    near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
+    if np.count_nonzero(scans.ct.values[near] > METAL_HU) * scans.ct.grid.voxel_volume > 1000 * MOST_METAL_CC:
+        flags.append("Metal near the gland, such as a hip implant, streaks the CT and distorts the MRI.")
+    return flags
+
+
+def second_opinion(transform: sitk.Transform, match: Match, scans: Scans) -> list[str]:
+    """Compares a transform that the images had no part in with the one that they lead to."""
+    around = ellipsoid(scans.focus, TYPICAL_GLAND_RADIUS_MM, 50).vertices
+    on_ct = to_ct(around, transform, scans.ct)
+    gap = np.linalg.norm(to_mri(on_ct, match.deformation.to_transform()) - around, axis=1).mean()
+    return [f"Matching the images puts the gland {gap:.0f} mm from where this fusion does."] * bool(
+        gap > MOST_DISAGREEMENT_MM
+    )
+
+
+def landmarks(pairs: Sequence[PairError], variance: float) -> list[str]:
+    limit = 4.5 * np.sqrt(variance + 0.5)
+    return [
+        f"Landmark pair {pair.label} ends {pair.residual_mm:.0f} mm apart. Check it, and the fusion near it."
+        for pair in pairs
+        if not pair.problem and pair.residual_mm > limit
+    ]
+
+
+def outcome(
+    transform: sitk.Transform, jacobians: tuple[float, float], mri: Image, ct: Image, gland: Region | None
+) -> list[str]:
+    """Without the gland's outline, a ball in the middle of the MRI stands in for it."""
+    flags = [*mri.source.notes, *ct.source.notes]
+    if jacobians[0] < PLAUSIBLE_JACOBIANS[0] or jacobians[1] > PLAUSIBLE_JACOBIANS[1]:
+        flags.append(
+            "The fusion squeezes or stretches tissue implausibly (Jacobian {:.2f} to {:.2f}).".format(*jacobians)
+        )
+    part = "the gland" if gland else "the middle of the MRI"
+    on_mri = gland.surface() if gland else ellipsoid(mri.grid.centre, TYPICAL_GLAND_RADIUS_MM, 200)
+    on_ct = carry_region(on_mri, transform, ct)
+    outside = share_outside(Structure(part, on_ct), ct)
+    if gland and outside > 0.9:
+        raise InputError(f"{ct.source.name} does not cover the gland of {mri.source.name}. Choose a CT that does.")
+    if outside > 0.02:
+        flags.append(f"The edge of the CT cuts {part}.")
+    ratio = on_ct.volume_cc / on_mri.volume_cc
+    if not PLAUSIBLE_GLAND_VOLUMES[0] <= ratio <= PLAUSIBLE_GLAND_VOLUMES[1]:
+        flags.append(
+            f"The fusion changes the volume of {part} by {ratio - 1:+.0%}. Check that the scans are one patient's."
+        )
+    return flags

@@ -1,4 +1,4 @@
-"""The best shifts between two scans among all shifts at once, by correlating the directions of their edges."""
+"""The best shift between two scans among all shifts at once, by correlating the directions of their edges."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ class Placement:
     score: float
     lead: float
     """The score over that of the best other peak."""
+    is_mirrored: bool = False
+    """Whether the scans would match better with left and right exchanged."""
 
 
 def shrunk(image: Image, spacing: float) -> Image:
@@ -44,8 +46,8 @@ class ShiftSearch:
         self.grid = Grid.covering(fixed.grid.corners(), self.spacing, directions=fixed.grid.directions)
         self.edges = _edge_directions(fixed.resampled(self.grid).values)
 
-    def best(self, rotation: np.ndarray, count: int = 1) -> list[Placement]:
-        """The highest peaks when the fixed scan's directions become the moving scan's by `rotation`."""
+    def best(self, rotation: np.ndarray) -> Placement:
+        """The highest peak when the fixed scan's directions become the moving scan's by `rotation`."""
         matrix = np.eye(4)
         matrix[:3, :3] = rotation
         grid = Grid.covering(self.moving.grid.corners() @ rotation, self.spacing, directions=self.grid.directions)
@@ -62,17 +64,11 @@ class ShiftSearch:
 
         chance = correlated(*((side**2).sum(0, keepdims=True) for side in (self.edges, edges)))
         scores = correlated(self.edges, edges) / np.sqrt(np.maximum(chance, LEAST_OVERLAP * chance.max()) + 1e-9)
-        peaks, width = [], round(PEAK_WIDTH_MM / self.spacing)
-        for _ in range(count + 1):
-            at = np.array(np.unravel_index(scores.argmax(), scores.shape))
-            placed = matrix.copy()
-            placed[:3, 3] = rotation @ (grid.origin - self.grid.to_points(at - other + sliver))
-            peaks.append((placed, max(float(scores[tuple(at)]), 1e-6)))
-            scores[tuple(slice(max(index - width, 0), index + width + 1) for index in at)] = 0
-        return [
-            Placement(placed, score, score / peaks[1 if rank == 0 else 0][1])
-            for rank, (placed, score) in enumerate(peaks[:count])
-        ]
+        peak, width = np.array(np.unravel_index(scores.argmax(), scores.shape)), round(PEAK_WIDTH_MM / self.spacing)
+        score = float(scores.max())
+        scores[tuple(slice(max(index - width, 0), index + width + 1) for index in peak)] = 0
+        matrix[:3, 3] = rotation @ (grid.origin - self.grid.to_points(peak - other + sliver))
+        return Placement(matrix, score, score / max(float(scores.max()), 1e-6))
 
     def _blurred(self, image: Image) -> Image:
         coarse = shrunk(image, self.spacing / 2)
@@ -80,7 +76,7 @@ class ShiftSearch:
 
 
 def _edge_directions(values: np.ndarray) -> np.ndarray:
-    """Five channels whose dot product between two scans is the squared cosine between their gradients, less its mean."""
+    """Five channels whose dot product between scans is the squared cosine between their gradients, less its mean."""
     gradient = np.array(np.gradient(values))
     strength = (gradient**2).sum(0)
     typical = ndimage.uniform_filter(np.sqrt(strength), 7) ** 2

@@ -21,7 +21,7 @@ Shift: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 CLICK_ERROR_MM = 1.0
 # Smoothing for each square millimetre of click variance, in the units of each kernel.
-SMOOTHING = {"3d": 10.0, "2d": 300.0}
+SMOOTHING = {"3d": 3.0, "2d": 100.0}
 STIFFENINGS = (1.0, 10.0, 100.0, 1e4)
 LEAST_JACOBIAN = 0.2
 SLICE_GAPS_MM = (0.3, 1.0, 2.0, 3.0, 4.0)
@@ -33,8 +33,8 @@ OFF_SLICE = "on no matched slice"
 class PairError:
     label: str
     residual_mm: float
-    leave_one_out_mm: float
-    """How far the pair lies from the spline through the others; NaN if they are too few for one."""
+    leave_one_out_mm: float | None
+    """How far the pair lies from the spline through the others; None if they are too few for one."""
     problem: str = ""
     """Why the pair was left out: "misplaced", "swapped with ..." or "on no matched slice"."""
 
@@ -86,8 +86,8 @@ def fit_spline(
         raise InputError(f"There is no spline called {spline!r}. Choose 3d or 2d.")
     if not 0 < click_error <= 10:
         raise InputError(f"A click error of {click_error} mm cannot be used. Give one above 0 and up to 10.")
-    given = pair_up(mri, ct)
-    problems = find_problems(given, click_error)
+    given = pair_up(mri, ct, click_error)
+    problems = find_problems(given)
     kept = np.array([at not in problems for at in range(len(given))])
     require_spread(given.only(kept))
     slices = np.where(kept, 0, -1)
@@ -98,7 +98,7 @@ def fit_spline(
     shifts = apply_affine(np.linalg.inv(rigid), given.mri) - given.ct
 
     def fitted(slices: np.ndarray, stiffening: float) -> Shift:
-        smoothing = SMOOTHING[spline] * 2 * click_error**2 * stiffening
+        smoothing = SMOOTHING[spline] * given.variance * stiffening
         if spline == "2d":
             return _slice_splines(given.ct, shifts, slices, ct_directions, smoothing)
         return RBFInterpolator(given.ct[slices >= 0], shifts[slices >= 0], None, smoothing, "linear", degree=1)
@@ -116,16 +116,16 @@ def fit_spline(
             "Check that left and right are not exchanged, and spread the pairs more widely."
         )
 
-    def left_out(at: int) -> float:
+    def left_out(at: int) -> float | None:
         others = np.where(np.arange(len(given)) == at, -1, slices)
         if spline == "2d" and np.sum(others == slices[at]) < 3:
             others[others == slices[at]] = -1
         if np.sum(others >= 0) < (3 if spline == "2d" else 4):
-            return np.nan
+            return None
         try:
             return float(np.linalg.norm(fitted(others, stiffening)(given.ct[[at]]) - shifts[at]))
         except np.linalg.LinAlgError:
-            return np.nan
+            return None
 
     residuals = np.linalg.norm(shift(given.ct) - shifts, axis=1)
     errors = tuple(

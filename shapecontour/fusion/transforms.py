@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +14,11 @@ from scipy.spatial import KDTree
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, sitk_geometry
-from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.output import check_output, whole_file
 
 SUFFIXES = (".h5", ".tfm")
 FADE_MM = 40.0
 MOST_CHECKED_POINTS = 400_000
-CARRY_LATTICE_MM = 5.0
 INVERSE_TOLERANCE_MM = 0.01
 
 
@@ -62,7 +57,7 @@ def to_mri(points: ArrayLike, transform: sitk.Transform) -> np.ndarray:
 def to_ct(points: ArrayLike, transform: sitk.Transform, ct: Image) -> np.ndarray:
     """MRI points as points of the CT, by Newton's method, since a spline has no inverse in closed form."""
     wanted = np.asarray(points, float).reshape(-1, 3)
-    starts = _lattice(ct.grid.corners(), ct.grid, 2000)
+    starts = _lattice(ct.grid, 2000)
     found = starts.points().reshape(-1, 3)[KDTree(_mapped(starts, transform).reshape(-1, 3)).query(wanted)[1]]
     open_points = np.arange(len(wanted))
     for step in range(40):
@@ -77,26 +72,9 @@ def to_ct(points: ArrayLike, transform: sitk.Transform, ct: Image) -> np.ndarray
     raise InputError("The transform folds or tears where the structure lies, so it cannot be undone. Fuse again.")
 
 
-def carry_region(region: Region, transform: sitk.Transform, ct: Image) -> Mesh:
-    """A region of the MRI, on the CT. The mesh has the vertices of `region.surface()`, in their order."""
-    surface = region.surface()
-    if not len(surface.vertices):
-        return surface
-    spacing = np.maximum(CARRY_LATTICE_MM, np.ptp(surface.vertices, axis=0)[::-1] / 24)
-    lattice = Grid.covering(surface.vertices, spacing, margin=0.1)
-    nodes = lattice.points()
-    shifts = to_ct(nodes, transform, ct) - nodes
-    moves = [Image(shifts[..., k], lattice).sample(surface.vertices) for k in range(3)]
-    return surface.with_vertices(surface.vertices + np.stack(moves, 1))
-
-
-def carry_structure(structure: Structure, transform: sitk.Transform, ct: Image) -> Structure:
-    return replace(structure, region=carry_region(structure.region, transform, ct))
-
-
 def shared_points(transform: sitk.Transform, mri: Image, ct: Image) -> np.ndarray:
     """Evenly spread points of the CT that the MRI shows too."""
-    lattice = _lattice(ct.grid.corners(), ct.grid, 30_000)
+    lattice = _lattice(ct.grid, 30_000)
     return np.asarray(lattice.points()[mri.grid.padded(1).contains(_mapped(lattice, transform))])
 
 
@@ -115,7 +93,9 @@ def jacobian_range_of(mapped: np.ndarray, lattice: Grid) -> tuple[float, float]:
     return float(ratios.min()), float(ratios.max())
 
 
-def require_usable(transform: sitk.Transform, mri: Image, ct: Image, name: str) -> tuple[float, float]:
+def require_usable(
+    transform: sitk.Transform, mri: Image, ct: Image, name: str, spacing: float = 2.0
+) -> tuple[float, float]:
     """Refuse a transform from elsewhere that folds, mirrors or misses the MRI; otherwise give its Jacobian range."""
     if transform.GetDimension() != 3:
         raise InputError(f"{name} is not a 3D transform. Choose one that maps CT points to MRI points.")
@@ -125,7 +105,7 @@ def require_usable(transform: sitk.Transform, mri: Image, ct: Image, name: str) 
             f"{name} maps {ct.source.name} off {mri.source.name}. It must map points of this CT to points of this MRI; "
             "check that it belongs to these scans and is not inverted."
         )
-    least, greatest = jacobian_range(transform, shared, spacing=2.0)
+    least, greatest = jacobian_range(transform, shared, spacing)
     if not least > 0:
         raise InputError(f"{name} folds or mirrors the anatomy (its Jacobian falls to {least:.2f}). Fuse again.")
     return least, greatest
@@ -165,9 +145,9 @@ def write_transform(transform: sitk.Transform, path: Path, overwrite: bool = Fal
             raise OSError("the file came out incomplete")
 
 
-def _lattice(points: np.ndarray, like: Grid, count: int) -> Grid:
+def _lattice(like: Grid, count: int) -> Grid:
     extent = np.array(like.shape) * like.spacing
-    return Grid.covering(points, (extent.prod() / count) ** (1 / 3), directions=like.directions)
+    return Grid.covering(like.corners(), (extent.prod() / count) ** (1 / 3), directions=like.directions)
 
 
 def _mapped(grid: Grid, transform: sitk.Transform) -> np.ndarray:
