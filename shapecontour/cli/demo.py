@@ -1,0 +1,37 @@
+"""`shapecontour demo`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from shapecontour.cli import options
+from shapecontour.cli.report import Report, flag_lines, run_with_bar, table
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(
+        commands, "demo", "Make a phantom course as DICOM, train, and contour a new day.", _demo
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("shapecontour-demo"), metavar="DIR", help="default: %(default)s"
+    )
+    options.add_overwrite(parser)
+
+
+def _demo(arguments: argparse.Namespace) -> Report:
+    from shapecontour.distmatch.demo import TRAINING_DAYS, run_demo
+
+    report = run_with_bar(run_demo(arguments.out, arguments.overwrite))
+    rows = [["Structure", "Dice", "Dice without fitting", "Mean distance (mm)"]]
+    rows += [
+        [name, f"{row['dice']:.3f}", f"{row['unfitted_dice']:.3f}", f"{row['mean_surface_distance_mm']:.2f}"]
+        for name, row in report["structures"].items()
+    ]
+    lines = [
+        f"Trained on {TRAINING_DAYS} days of a simulated phantom and contoured a new day in {report['seconds']:.1f} s.",
+        table(rows),
+        flag_lines(report["flags"]),
+        *(f"Wrote {path}" for path in report["files"].values()),
+    ]
+    return Report(report, "\n".join(lines))

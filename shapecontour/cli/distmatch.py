@@ -1,0 +1,143 @@
+"""`shapecontour distmatch`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shapecontour.cli import options
+from shapecontour.cli.report import Report, flag_lines, run_with_bar, table
+
+if TYPE_CHECKING:
+    from shapecontour.distmatch import Model
+
+
+def register(commands: options.Commands) -> None:
+    summary = "Contour each day's CT with the patient's own model."
+    jobs = commands.add_parser("distmatch", help=summary, description=summary).add_subparsers(
+        required=True, metavar="JOB"
+    )
+
+    train = options.add_command(jobs, "train", "Train a model on contoured scans, the planning CT first.", _train)
+    train.add_argument(
+        "--case", nargs=2, type=Path, action="append", required=True, metavar=("IMAGE", "STRUCTURES"), help="repeatable"
+    )
+    train.add_argument("--add-to", type=Path, metavar="MODEL", help="start from this model's days")
+    train.add_argument("--population", action="store_true", help="train across patients")
+    options.add_roi(train)
+
+    segment = options.add_command(jobs, "segment", "Contour a CT.", _segment)
+    segment.add_argument("image", type=Path, metavar="IMAGE", help="a DICOM folder or a 3D image file")
+    segment.add_argument("--model", type=Path, required=True)
+    segment.add_argument("--out", type=Path, required=True, help="ends in .dcm, .seg.nrrd, .nrrd or .nii.gz")
+    segment.add_argument(
+        "--method",
+        choices=("regional", "global", "mean"),
+        default="regional",
+        help="global is the published method, mean the unfitted shape (default: %(default)s)",
+    )
+    segment.add_argument("--modes", type=int, default=10, help="of the global method (default: %(default)s)")
+    segment.add_argument("--picture", type=Path, metavar="FILE.png", help="also draw the contours on three cuts")
+    options.add_series(segment)
+
+    remove = options.add_command(jobs, "remove", "Take a day out of a model. `inspect` lists the days.", _remove)
+    remove.add_argument("model", type=Path, metavar="MODEL")
+    remove.add_argument("--day", type=int, required=True, metavar="NUMBER", help="counting from 1")
+
+    for parser in (train, remove):
+        parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
+    for parser in (train, segment):
+        options.add_labels(parser)
+        options.add_patient_override(parser)
+    for parser in (train, segment, remove):
+        options.add_overwrite(parser)
+
+
+def _train(arguments: argparse.Namespace) -> Report:
+    from shapecontour import distmatch
+    from shapecontour.io.output import check_output
+
+    inputs = [path for case in arguments.case for path in case] + [arguments.add_to] * bool(arguments.add_to)
+    check_output(arguments.out, arguments.overwrite, inputs)
+    start = distmatch.load_model(arguments.add_to) if arguments.add_to else None
+    any_patient = arguments.allow_different_patient
+    cases = distmatch.CaseFiles(
+        arguments.case, arguments.roi, arguments.labels, start.names if start else (), any_patient
+    )
+    model = run_with_bar(
+        distmatch.train(cases, start, population=arguments.population, allow_different_patient=any_patient)
+    )
+    return _saved(model, arguments)
+
+
+def _remove(arguments: argparse.Namespace) -> Report:
+    from shapecontour import distmatch
+    from shapecontour.io.output import check_output
+
+    check_output(arguments.out, arguments.overwrite, [arguments.model])
+    return _saved(distmatch.load_model(arguments.model).without_day(arguments.day), arguments)
+
+
+def _saved(model: Model, arguments: argparse.Namespace) -> Report:
+    from shapecontour import distmatch
+
+    distmatch.save_model(model, arguments.out, arguments.overwrite)
+    rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
+    rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
+    taken = [
+        name if role in (name, "bone") else f"{name} (as {role})"
+        for name, role in zip(model.names, model.template.roles, strict=True)
+    ]
+    notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
+    lines = [f"Structures: {', '.join(taken)}", table(rows), *notes, f"Wrote {arguments.out}"]
+    return Report({"out": str(arguments.out), **distmatch.describe(model)}, "\n".join(lines))
+
+
+def _segment(arguments: argparse.Namespace) -> Report:
+    from shapecontour import distmatch
+    from shapecontour.io.images import read_image
+    from shapecontour.io.output import check_output
+    from shapecontour.io.structures import check_structures_output, write_structures, written_labels
+
+    out, overwrite, labels = arguments.out, arguments.overwrite, arguments.labels
+    model = distmatch.load_model(arguments.model)
+    ct = read_image(arguments.image, arguments.series)
+    check_structures_output(out, ct, overwrite, [arguments.model])
+    if arguments.picture:
+        check_output(arguments.picture, overwrite, [arguments.model, *ct.source.files])
+    result = run_with_bar(
+        distmatch.segment(
+            ct,
+            model,
+            arguments.method,
+            modes=arguments.modes,
+            allow_different_patient=arguments.allow_different_patient,
+        )
+    )
+    notes = write_structures(result.structures, ct, out, labels=labels, flags=result.flags, overwrite=overwrite)
+    if arguments.picture:
+        from shapecontour.io.pictures import draw_contours, write_picture
+
+        write_picture(draw_contours(ct, result.structures), arguments.picture, overwrite)
+
+    values = written_labels(result.structures, out, labels)
+    report = {
+        "out": str(out),
+        "method": arguments.method,
+        "labels": values,
+        "notes": notes,
+        **distmatch.summarise(result),
+    }
+    rows = [["Structure", "Volume (cc)", "Shift from planning" if result.shifts else ""]]
+    rows += [[name, f"{row['volume_cc']:.1f}", row.get("shift", "")] for name, row in report["structures"].items()]
+    legend = ", ".join(f"{name}={value}" for name, value in values.items())
+    written = f"Wrote {out}{f' ({legend})' if legend else ''}; computing took {result.seconds:.1f} s."
+    lines = [
+        table(rows),
+        report.get("shift_note"),
+        *(f"Note: {note}" for note in notes),
+        flag_lines(result.flags),
+        written,
+    ]
+    return Report(report, "\n".join(filter(None, lines)))

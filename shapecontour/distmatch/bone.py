@@ -1,0 +1,159 @@
+"""Rigid alignment on bone, from any starting offset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft, ndimage
+from scipy.spatial.transform import Rotation
+
+from shapecontour.distmatch.sampling import binned, values_and_gradients
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh, apply_affine
+
+OVERVIEW_MM = 3.0
+SEARCH_MM = 9.0
+MARGIN_MM = (30.0, 40.0, 55.0)
+"""How far past the structures the reference reaches: up and down, front and back, and sideways."""
+UNSEEN = -2000
+BONE_HU = (120.0, 520.0)
+SMALLEST_BONE_MM3 = 5000
+PROBE_COUNT = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    to_model: np.ndarray
+    """The rigid 4 x 4 matrix from the scan's points to the model's."""
+    correlation: float
+    """Of bone density along the reference's bone edges; 1 is a perfect match."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The first scan around its structures, in coarse axial voxels. It defines the model's frame."""
+
+    image: Image
+
+    @classmethod
+    def around(cls, meshes: Sequence[Mesh], hollow: Sequence[Mesh], overview: Image) -> Reference:
+        """Contrast in the `hollow` organs is taken out, lest it pass for bone."""
+        grid = Grid.covering(np.concatenate([mesh.vertices for mesh in meshes]), OVERVIEW_MM, MARGIN_MM)
+        values = overview.resampled(grid, outside=UNSEEN).values
+        for mesh in hollow:
+            np.minimum(values, 60, out=values, where=ndimage.binary_dilation(mesh.mask(grid)))
+        return cls(Image(values.round().astype(np.int16), grid))
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return self.image.values > UNSEEN
+
+    @cached_property
+    def bone(self) -> Image:
+        return bone_density(self.image)
+
+    @cached_property
+    def bone_distance(self) -> Image:
+        """Millimetres to the skeleton. Markers, stones and other small bright things are not part of it."""
+        pieces, _ = ndimage.label(self.image.values > 200)
+        large = np.bincount(pieces.ravel()) * self.image.grid.voxel_volume > SMALLEST_BONE_MM3
+        large[0] = False
+        return self.image.with_values(ndimage.distance_transform_edt(~large[pieces], OVERVIEW_MM).astype(np.float32))
+
+    @cached_property
+    def plain_tissue(self) -> tuple[np.ndarray, np.ndarray]:
+        """Points amid uniform fat or muscle, and their values."""
+        values = self.image.values
+        spread = ndimage.maximum_filter(values, 3) - ndimage.minimum_filter(values, 3).astype(int)
+        plain = np.argwhere((spread < 70) & (np.abs(values + 25) < 125))
+        plain = plain[:: len(plain) // PROBE_COUNT + 1]
+        return self.image.grid.to_points(plain), values[tuple(plain.T)].astype(float)
+
+    @cached_property
+    def _probes(self) -> np.ndarray:
+        """Points on and beside bone, away from the edge of the reference scan."""
+        near_bone = self.bone.smoothed(OVERVIEW_MM).values > 0.06
+        well_inside = self.image.with_values(np.pad(self.seen[1:-1, 1:-1, 1:-1], 1)).smoothed(OVERVIEW_MM).values > 0.9
+        indices = np.argwhere(near_bone & well_inside)
+        return self.image.grid.to_points(indices[:: len(indices) // PROBE_COUNT + 1])
+
+    @property
+    def shows_bone(self) -> bool:
+        return len(self._probes) > 200
+
+    def align(self, overview: Image) -> Alignment:
+        shift = _best_shift(self.image, self.seen, overview)
+        box = overview.grid.box_around(self.image.grid.corners() + shift, 20.0)
+        bone = bone_density(overview.part(box))
+        to_scan = np.eye(4)
+        to_scan[:3, 3] = shift
+        for blur, probes in ((5.0, self._probes[::3]), (2.0, self._probes)):
+            wanted = self.bone.smoothed(blur).sample(probes)
+            to_scan, correlation = _refined(to_scan, probes, wanted, bone.smoothed(blur))
+        return Alignment(np.linalg.inv(to_scan), correlation)
+
+
+def overview_of(ct: Image) -> Image:
+    return binned(ct, OVERVIEW_MM)
+
+
+def bone_density(ct: Image) -> Image:
+    low, high = BONE_HU
+    return ct.with_values((np.clip(ct.values, low, high).astype(np.float32) - low) / (high - low))
+
+
+def _best_shift(reference: Image, seen: np.ndarray, overview: Image) -> np.ndarray:
+    """The translation with the best correlation over the overlap, out of all translations."""
+
+    def coarse(image: Image) -> Image:
+        # Soft tissue counts a little, which tells the pelvis from other bones when little of it is in view.
+        shades = bone_density(image).values + np.clip(image.values, -200, 60) / np.float32(1500)
+        return binned(image.with_values(shades), SEARCH_MM)
+
+    fixed, moving = coarse(reference), coarse(overview)
+    fixed_seen = (binned(reference.with_values(seen), SEARCH_MM).values > 0.99).astype(np.float32)
+    grid = Grid.covering(moving.grid.corners(), fixed.grid.spacing)
+    scan = moving.resampled(grid, outside=-1.0).values
+    scan_seen = (scan > -1).astype(np.float32)
+    scan, wanted = scan * scan_seen, fixed.values * fixed_seen
+
+    size = [fft.next_fast_len(a + b - 1, real=True) for a, b in zip(scan.shape, wanted.shape, strict=True)]
+    of_scan = [fft.rfftn(part, size) for part in (scan_seen, scan, scan**2)]
+    of_wanted = [fft.rfftn(part[::-1, ::-1, ::-1], size) for part in (fixed_seen, wanted, wanted**2)]
+    count, sum_s, sum_ss, sum_w, sum_ww, sum_sw = (
+        fft.irfftn(of_scan[s] * of_wanted[w], size) for s, w in ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2), (1, 1))
+    )
+    count = np.maximum(count, 1)
+    spread = np.maximum(sum_ss - sum_s**2 / count, 1) * np.maximum(sum_ww - sum_w**2 / count, 1)
+    # A small overlap correlates well by chance, so it is marked down.
+    score = (sum_sw - sum_s * sum_w / count) / np.sqrt(spread) * np.minimum(1.5 * count / count.max(), 1) ** 0.5
+    offset = np.array(np.unravel_index(score.argmax(), score.shape)) - np.array(wanted.shape) + 1
+    return np.asarray(grid.to_points(offset) - fixed.grid.origin)
+
+
+def _refined(to_scan: np.ndarray, probes: np.ndarray, wanted: np.ndarray, bone: Image) -> tuple[np.ndarray, float]:
+    """Robust Gauss-Newton steps, so that a turned femur or an implant does not pull the pelvis."""
+    for _ in range(25):
+        points = apply_affine(to_scan, probes)
+        seen = bone.grid.contains(points)
+        if seen.sum() < 50:
+            return to_scan, 0.0
+        points, expected = points[seen], wanted[seen]
+        found, gradients = values_and_gradients(bone, points.T.astype(np.float32))
+        residuals = expected * (found.sum() / expected.sum()) - found
+        pivot = points.mean(0)
+        jacobian = np.column_stack([np.cross(points - pivot, gradients.T), gradients.T])
+        weighted = jacobian.T / (1 + (residuals / (3 * np.abs(residuals).mean() + 1e-3)) ** 2)
+        step = np.linalg.solve(weighted @ jacobian + 1e-4 * np.eye(6), weighted @ residuals)
+        update = np.eye(4)
+        update[:3, :3] = Rotation.from_rotvec(step[:3]).as_matrix()
+        update[:3, 3] = pivot + step[3:] - update[:3, :3] @ pivot
+        to_scan = update @ to_scan
+        if 80 * np.abs(step[:3]).max() + np.abs(step[3:]).max() < 0.05:
+            break
+    correlation = np.corrcoef(found, expected)[0, 1] if found.std() > 1e-4 else 0.0
+    return to_scan, float(correlation)

@@ -1,0 +1,81 @@
+"""Contoured scans to train on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.names import closest_named, pick_structures, plain, what_it_holds
+from shapecontour.io.structures import read_case
+from shapecontour.shape.checks import require_on_image, require_scan
+
+MOST_STRUCTURES = 32
+
+
+class Case(NamedTuple):
+    image: Image
+    structures: Sequence[Structure]
+    """A new model takes all of its first case's; after that, only those of the same names or synonyms."""
+
+
+@dataclass(frozen=True)
+class CaseFiles(Sequence[Case]):
+    """Pairs of (scan, structures) paths, each read only when it is asked for, so that one is in memory at a time."""
+
+    paths: Sequence[tuple[Path, Path]]
+    rois: Sequence[tuple[str, str]] = ()
+    """(New name, name in the file). Without any: `names`, or else the prostate, rectum and bladder."""
+    labels: Mapping[str, int] | None = None
+    names: Sequence[str] = ()
+    allow_different_patient: bool = False
+
+    def __post_init__(self) -> None:
+        for path in (path for pair in self.paths for path in pair):
+            if not Path(path).exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        image_path, structures_path = map(Path, self.paths[index])
+        image, found = read_case(
+            image_path, structures_path, self.labels, allow_different_patient=self.allow_different_patient
+        )
+        renamed = {new for new, _ in self.rois}
+        rois = [*self.rois, *((name, name) for name in self.names if name not in renamed)]
+        if self.labels and not rois:
+            rois = [(name, name) for name in self.labels if closest_named(found, name)]
+        return Case(image, list(pick_structures(found, rois, str(structures_path)).values()))
+
+
+def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]:
+    """The case's structures, in the order of `names` if there are any, once the case is known to be usable."""
+    image, structures = case.image, list(case.structures)
+    require_scan(image, "CT")
+    if names:
+        structures = [_named(name, structures, image) for name in names]
+    if not 1 <= len(structures) <= MOST_STRUCTURES:
+        raise InputError(
+            f"A model takes 1 to {MOST_STRUCTURES} structures, not {len(structures)}. Pick some with --roi."
+        )
+    if len({plain(structure.name) for structure in structures}) < len(structures):
+        raise InputError(f"Two structures of {image.source.name} have the same name. Rename one.")
+    for structure in structures:
+        require_on_image(structure, image)
+    return structures
+
+
+def _named(name: str, structures: Sequence[Structure], image: Image) -> Structure:
+    found = closest_named(structures, name)
+    if len(found) != 1:
+        raise InputError(
+            f"The model needs one {name}, but {image.source.name} has {len(found) or 'none'}. "
+            f"{what_it_holds(structures, name)}"
+        )
+    return found[0]

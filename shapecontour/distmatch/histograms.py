@@ -1,0 +1,59 @@
+"""The published method's appearance: one histogram for each organ, compared by cumulative distributions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh
+
+BINS = 100
+RANGE_HU = (-160, 240)
+EXPONENT = 1.2
+BLOCK_MM = 9.0
+BEST_SHARE = 0.25
+# The centres of a triangle's four quarters, as shares of its corners.
+QUARTERS = np.array([[4, 1, 1], [1, 4, 1], [1, 1, 4], [2, 2, 2]]) / 6
+
+
+def binned_intensities(ct: Image) -> Image:
+    """Each voxel's bin. Values past the range count in the end bins."""
+    low, high = RANGE_HU
+    return ct.with_values(((ct.values.clip(low, high - 1) - low) * (BINS / (high - low))).astype(np.uint8))
+
+
+def histogram_inside(bins: Image, mesh: Mesh) -> np.ndarray:
+    near = bins.part(bins.grid.box_around(mesh.vertices))
+    counts = np.bincount(near.values[mesh.mask(near.grid)], minlength=BINS)
+    return np.asarray(counts / max(counts.sum(), 1))
+
+
+def cdf_distance(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return np.asarray((np.abs(np.cumsum(found - wanted, -1)) ** EXPONENT).sum(-1))
+
+
+def model_histogram(bins: Image, start: Mesh, trained: np.ndarray) -> np.ndarray:
+    """The histogram of those blocks inside `start` that best match any of the `trained` histograms."""
+    near = bins.part(bins.grid.box_around(start.vertices))
+    inside = start.mask(near.grid)
+    if not inside.any():
+        return np.asarray(trained.mean(0))
+    blocks = np.argwhere(inside) // np.maximum(np.round(BLOCK_MM / near.grid.spacing), 1).astype(int)
+    block = np.ravel_multi_index(tuple(blocks.T), blocks.max(0) + 1)
+    counts = np.bincount(block * BINS + near.values[inside], minlength=(block.max() + 1) * BINS).reshape(-1, BINS)
+    sizes = counts.sum(1)
+    counts = counts[sizes >= sizes.max() / 2]
+    mismatch = cdf_distance((counts / counts.sum(1, keepdims=True))[:, None], trained).min(1)
+    best = counts[np.argsort(mismatch, kind="stable")[: max(round(BEST_SHARE * len(counts)), 1)]].sum(0)
+    return np.asarray(best / best.sum())
+
+
+def distance_gradient(bins: Image, mesh: Mesh, modes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The derivative of the CDF distance along each of `modes`, shaped (count, vertices, 3), as a surface integral."""
+    found = histogram_inside(bins, mesh)
+    gap = np.cumsum(found - wanted)
+    by_bin = EXPONENT * np.cumsum((np.sign(gap) * np.abs(gap) ** (EXPONENT - 1))[::-1])[::-1]
+    on_surface = bins.sample(QUARTERS @ mesh.vertices[mesh.triangles], order=0).astype(int)
+    at_corners = (by_bin[on_surface] - found @ by_bin) @ QUARTERS / len(QUARTERS)
+    flux = np.einsum("tc,mtcx,tx->m", at_corners, modes[:, mesh.triangles], mesh.triangle_vectors, optimize=True)
+    return np.asarray(flux / (1000 * mesh.volume_cc))

@@ -1,0 +1,71 @@
+"""How pelvic organs can move, as a Gaussian process: a field that all share, and one for each organ that slides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import cdist
+
+from shapecontour.geometry.contacts import Contact
+from shapecontour.geometry.mesh import Mesh
+
+# Each term is a (standard deviation, reach) in millimetres.
+SHARED = ((3.0, 45.0), (2.0, 22.0), (2.0, 10.0))
+OWN = {"Bladder": ((5.0, 45.0), (3.0, 12.0)), "Rectum": ((2.0, 18.0),), "bone": ((1.0, 60.0),)}
+OWN_OTHERWISE = ((2.5, 60.0),)
+BLADDER_STRETCH = 0.2
+"""The standard deviation of the bladder's strain about its neck."""
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    meshes: Sequence[Mesh]
+    roles: Sequence[str]
+    """Each structure's standard name, or "bone"."""
+    contacts: Sequence[Contact]
+
+    def modes(self, anchors: np.ndarray, anchor_owners: np.ndarray, count: int) -> np.ndarray:
+        """The matrix that turns covariances with the anchors into the `count` largest modes."""
+        variances, vectors = linalg.eigh(self.covariance(anchors, anchor_owners, anchors, anchor_owners), driver="evd")
+        kept = np.flatnonzero(variances > 1e-5 * variances[-1])[::-1][:count]
+        return np.asarray(vectors[:, kept] / np.sqrt(variances[kept]))
+
+    def covariance(
+        self, points: np.ndarray, owners: np.ndarray, others: np.ndarray, other_owners: np.ndarray
+    ) -> np.ndarray:
+        squares = cdist(points, others, "sqeuclidean").astype(np.float32)
+        soft = np.array(self.roles) != "bone"
+        covariance = _gaussians(squares, SHARED) * soft[owners, None] * soft[other_owners]
+        bodies = self._bodies()
+        for body in np.unique(bodies):
+            rows, columns = bodies[owners] == body, bodies[other_owners] == body
+            own = _gaussians(squares[np.ix_(rows, columns)], OWN.get(self.roles[body], OWN_OTHERWISE))
+            if self.roles[body] == "Bladder":
+                neck = neck_of(self.meshes[body])
+                own += BLADDER_STRETCH**2 * (points[rows] - neck) @ (others[columns] - neck).T
+            covariance[np.ix_(rows, columns)] += own
+        return np.asarray(covariance)
+
+    def _bodies(self) -> np.ndarray:
+        """Which structure each one moves with: margins such as a PTV move with the organ inside them."""
+        bodies = np.arange(len(self.meshes))
+        for outer in bodies[[role not in OWN for role in self.roles]]:
+            inside = [contact.first for contact in self.contacts if contact.nested and contact.second == outer]
+            if inside and all(self.roles[inner] not in OWN for inner in inside):
+                bodies[outer] = min(inside, key=lambda inner: self.meshes[inner].volume_cc)
+        return bodies
+
+
+def neck_of(bladder: Mesh) -> np.ndarray:
+    return np.append(bladder.centroid[:2], bladder.vertices[:, 2].min())
+
+
+def _gaussians(squares: np.ndarray, terms: Sequence[tuple[float, float]]) -> np.ndarray:
+    total = np.zeros_like(squares)
+    for deviation, reach in terms:
+        # The floor keeps far pairs out of the subnormal numbers, which are very slow.
+        total += deviation**2 * np.exp(np.maximum(squares * (-0.5 / reach**2), -20))
+    return total

@@ -1,0 +1,110 @@
+"""When a daily result is refused, and when it is flagged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from shapecontour.distmatch.bone import Alignment
+from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.regional import State
+from shapecontour.errors import InputError
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh
+
+SAME_BONES = 0.9
+ANY_PELVIS = 0.3
+MOST_TURN_DEGREES = 15.0
+METAL_HU, METAL_CC = 2200, 3.0
+CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
+POOR_MATCH = 0.3
+POOR_PART = 0.1
+VOLUME_FACTORS = {"Bladder": 3.0, "Rectum": 2.0}
+VOLUME_FACTOR_OTHERWISE = 1.45
+"""How many times larger than on any training day, or smaller, an organ may plausibly be."""
+MOST_SHIFT_MM = {"Bladder": 35.0}
+MOST_SHIFT_OTHERWISE_MM = 20.0
+CRUSHED_SHARE = 0.03
+FARTHEST_POINT_MM = 40.0
+
+
+def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> None:
+    if alignment.correlation < ANY_PELVIS:
+        raise InputError(
+            f"The model's pelvic bones were not found in {ct.source.name}. Choose a CT of this patient's pelvis."
+        )
+    for name, mesh in zip(model.names, meshes, strict=True):
+        if _share_outside(mesh, ct.grid) > UNCOVERED_SHARE:
+            raise InputError(
+                f"{ct.source.name} does not cover {name}. Choose a scan that does, or train a model without {name}."
+            )
+
+
+def require_within_reach(name: str, mesh: Mesh, points: np.ndarray) -> None:
+    if not np.isfinite(points).all() or KDTree(mesh.vertices).query(points)[0].max() > FARTHEST_POINT_MM:
+        raise InputError(
+            f"A point lies over {FARTHEST_POINT_MM:.0f} mm from {name}. Move it to the boundary, or delete it."
+        )
+
+
+def method_flags(method: str) -> Iterator[str]:
+    if method == "global":
+        yield "The global method cannot tell where an edge is, and is often off by several millimetres."
+    if method == "mean":
+        yield "These are the mean shapes aligned on bone. They were not fitted to the scan."
+
+
+def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> Iterator[str]:
+    if model.population:
+        yield "The model was trained on other patients, so it knows nothing of this one's anatomy."
+    elif alignment.correlation < SAME_BONES:
+        yield "The bones match the planning scan poorly: the alignment failed, or this is another patient."
+    if np.trace(alignment.to_model[:3, :3]) < 1 + 2 * np.cos(np.radians(MOST_TURN_DEGREES)):
+        yield f"The pelvis is turned by over {MOST_TURN_DEGREES:.0f} degrees from the planning scan."
+    heights = np.concatenate([mesh.vertices[:, 2] for mesh in meshes])
+    metal = overview.grid.to_points(np.argwhere(overview.values > METAL_HU))[:, 2]
+    if np.sum((metal > heights.min()) & (metal < heights.max())) * overview.grid.voxel_volume > 1000 * METAL_CC:
+        yield "Metal lies level with the organs, and its streaks may hide their edges."
+
+
+def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterator[str]:
+    for index, (name, role, mesh) in enumerate(zip(model.names, model.template.roles, meshes, strict=True)):
+        if _share_outside(mesh, scan_grid) > CUT_SHARE:
+            yield f"{name} is cut by the edge of the scan."
+        trained = [day.volumes[index] for day in model.days]
+        factor = VOLUME_FACTORS.get(role, VOLUME_FACTOR_OTHERWISE)
+        if not min(trained) / factor < mesh.volume_cc < max(trained) * factor:
+            yield f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training."
+        shift = min(np.linalg.norm(mesh.centroid - day.centroids[index]) for day in model.days)
+        if shift > MOST_SHIFT_MM.get(role, MOST_SHIFT_OTHERWISE_MM):
+            yield f"{name} lies {shift:.0f} mm from where it lay on any training day."
+
+
+def match_flags(model: Model, state: State) -> Iterator[str]:
+    for name, (overall, poor_share, crushed_share) in zip(model.names, match_scores(model, state), strict=True):
+        if overall > POOR_MATCH:
+            yield f"{name} matches the scan poorly."
+        elif poor_share > POOR_PART:
+            yield f"Part of {name} matches the scan poorly."
+        if crushed_share > CRUSHED_SHARE:
+            yield f"{name} had to be bent into an implausible shape."
+
+
+def match_scores(model: Model, state: State) -> Iterator[tuple[float, float, float]]:
+    """For each structure: its mean misfit, the share of it that fits badly, and the share that is crushed or folded."""
+    assert state.misfit is not None
+    patches = model.template.patches[-1]
+    usual, fitted = model.surfaces(model.learned.mean), model.surfaces(state.weights)
+    for index, (before, after) in enumerate(zip(usual, fitted, strict=True)):
+        misfit = state.misfit[(patches.owner == index) & patches.on_surface & np.isfinite(state.misfit)]
+        areas = np.linalg.norm(before.triangle_vectors, axis=1)
+        facing = (before.triangle_vectors * after.triangle_vectors).sum(1) / np.maximum(areas, 1e-9) ** 2
+        crushed = float(np.average(facing < 0.2 * np.median(facing), weights=areas))
+        yield (float(misfit.mean()), float(np.mean(misfit > 0.5)), crushed) if len(misfit) else (1.0, 1.0, crushed)
+
+
+def _share_outside(mesh: Mesh, grid: Grid) -> float:
+    return float(np.average(~grid.contains(mesh.vertices), weights=mesh.vertex_areas))

@@ -1,0 +1,57 @@
+"""Reading a scan at many points at once, and shrinking it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+
+
+def values_and_gradients(image: Image, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Trilinear values at points shaped (3, ...), and their gradients per millimetre, shaped likewise.
+
+    This is the inner loop of every fit. One gather serves both answers, at a quarter of the cost of scipy's four.
+    """
+    to_index = np.linalg.inv(image.grid.axes).astype(np.float32)
+    shape = image.values.shape
+    position = to_index.T @ (points.reshape(3, -1) - image.grid.origin[:, None].astype(np.float32))
+    np.clip(position, 0, np.array(shape, np.float32)[:, None] - np.float32(1.001), out=position)
+    corner = position.astype(np.int32)
+    position -= corner.astype(np.float32)
+    row, plane = shape[2], shape[1] * shape[2]
+    first = (corner[0] * plane + corner[1] * row + corner[2]).astype(np.intp)
+    flat = image.values.reshape(-1)
+    starts = (0, row, plane, plane + row)
+    left = np.stack([flat[start:].take(first) for start in starts])
+    across = np.stack([flat[start + 1 :].take(first) for start in starts]) - left
+    on_rows = left + position[2] * across
+    down = on_rows[1::2] - on_rows[::2]
+    on_planes = on_rows[::2] + position[1] * down
+    across = across[::2] + position[1] * (across[1::2] - across[::2])
+    up = on_planes[1] - on_planes[0]
+    slopes = np.stack([up, *(pair[0] + position[0] * (pair[1] - pair[0]) for pair in (down, across))])
+    values = on_planes[0] + position[0] * up
+    return values.reshape(points.shape[1:]), (to_index @ slopes).reshape(points.shape)
+
+
+def binned(image: Image, spacing: float) -> Image:
+    """The means of whole blocks of voxels, as near `spacing` wide as fits."""
+    factors = np.clip(np.floor(spacing / image.grid.spacing + 0.35), 1, np.array(image.grid.shape) // 2).astype(int)
+    values = image.values
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            whole = values.shape[axis] // factor * factor
+            parts = [values[(slice(None),) * axis + (slice(start, whole, factor),)] for start in range(factor)]
+            values = np.add(parts[0], parts[1], dtype=np.float32)
+            for part in parts[2:]:
+                values += part
+    grid = Grid(values.shape, image.grid.to_points((factors - 1) / 2), image.grid.axes * factors[:, None])
+    return Image(np.divide(values, factors.prod(), dtype=np.float32), grid, image.source)
+
+
+def moved(image: Image, matrix: np.ndarray) -> Image:
+    """The same voxels, placed by a rigid 4 x 4 matrix."""
+    rotation = matrix[:3, :3]
+    grid = Grid(image.grid.shape, rotation @ image.grid.origin + matrix[:3, 3], image.grid.axes @ rotation.T)
+    return Image(image.values, grid, image.source)

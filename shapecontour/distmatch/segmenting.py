@@ -1,0 +1,162 @@
+"""Contouring a day's CT, and correcting the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from shapecontour.distmatch import review
+from shapecontour.distmatch.bone import overview_of
+from shapecontour.distmatch.global_fit import fit_globally
+from shapecontour.distmatch.guides import toward_points
+from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.patches import SCALES
+from shapecontour.distmatch.regional import State, fit_regionally
+from shapecontour.distmatch.sampling import moved
+from shapecontour.distmatch.tissue import near, soft_tissue_pyramid, unshaded
+from shapecontour.distmatch.uncertainty import expected_errors
+from shapecontour.errors import InputError
+from shapecontour.geometry.contacts import settled
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh, apply_affine
+from shapecontour.geometry.remeshing import even_surface
+from shapecontour.shape.checks import require_same_patient, require_scan
+from shapecontour.shape.contouring import Contouring
+from shapecontour.shape.correction import bent_through
+from shapecontour.shape.progress import Progress, Steps, timed
+
+METHODS = ("regional", "global", "mean")
+"""`mean` is the do-nothing baseline: the mean shape, aligned on bone."""
+PUBLISHED_MODES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a correction needs in order to carry on, all in the model's frame."""
+
+    model: Model
+    to_scan: np.ndarray
+    scan_grid: Grid
+    scan_flags: tuple[str, ...]
+    meshes: Sequence[Mesh] = ()
+    pyramid: Sequence[Image] = ()
+    state: State | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DailyContouring(Contouring):
+    shifts: Mapping[str, np.ndarray]
+    """Each centroid's move from the planning day relative to bone, in LPS. A population model gives none."""
+    fit: Fit
+
+
+def segment(
+    ct: Image,
+    model: Model,
+    method: str = "regional",
+    *,
+    modes: int = PUBLISHED_MODES,
+    allow_different_patient: bool = False,
+) -> Steps[DailyContouring]:
+    """Contour the model's structures on `ct`. `modes` is how many the global method may use."""
+    if method not in METHODS:
+        raise InputError(f"There is no method {method}. Choose one of {', '.join(METHODS)}.")
+    if method == "global" and (len(model.days) < 2 or modes < 1):
+        raise InputError(
+            "The global method needs at least one mode, and so a model of two or more scans. "
+            "Add a day, or use the regional method."
+        )
+    require_same_patient(
+        [("the model", model.patient_id), (ct.source.name, ct.source.patient_id)], allow_different_patient
+    )
+    result, seconds = yield from timed(_segment(ct, model, method, modes))
+    return replace(result, seconds=seconds)
+
+
+def correct(result: DailyContouring, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
+    """The automatic result, fitted again through points that lie on the named structures' true boundaries.
+
+    Give all the points each time: none gives the automatic result back.
+    """
+    corrected, seconds = yield from timed(_correct(result.fit, boundary_points))
+    return replace(corrected, seconds=seconds)
+
+
+def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyContouring]:
+    yield Progress("Aligning on bone", 0.0)
+    require_scan(ct, "CT")
+    overview = overview_of(ct)
+    alignment = model.reference.align(overview)
+    ct, overview = moved(ct, alignment.to_model), moved(overview, alignment.to_model)
+    meshes = model.surfaces(model.learned.mean)
+    review.require_coverage(model, ct, alignment, meshes)
+    flags = (*ct.source.notes, *review.scan_flags(model, overview, alignment, meshes), *review.method_flags(method))
+    fit = Fit(model, np.linalg.inv(alignment.to_model), ct.grid, flags, meshes)
+    yield _progress(fit, "Aligned on bone", 0.1, None, meshes)
+    part = near(ct, meshes)
+    if method == "global":
+        rings, histograms = (np.array([getattr(day, name) for day in model.days]) for name in ("rings", "histograms"))
+        for fraction, cost, meshes in fit_globally(part, rings, histograms, modes):
+            yield _progress(fit, "Matching histograms", 0.1 + 0.8 * fraction, cost, meshes)
+        fit = replace(fit, meshes=[even_surface(mesh) for mesh in meshes])
+    elif method == "regional":
+        if not model.population:
+            part = unshaded(part, overview, model.reference)
+        pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(meshes))
+        fit = yield from _followed(replace(fit, pyramid=pyramid), fit_regionally(model, pyramid))
+    return _result(fit, fit, fit.meshes, ())
+
+
+def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
+    model, to_model = fit.model, np.linalg.inv(fit.to_scan)
+    points = {}
+    for name, given in boundary_points.items():
+        if name not in model.names:
+            raise InputError(f"The model has no structure {name}. Choose one of {', '.join(model.names)}.")
+        if np.size(given):
+            index = model.names.index(name)
+            points[index] = apply_affine(to_model, np.reshape(given, (-1, 3)))
+            review.require_within_reach(name, fit.meshes[index], points[index])
+    guided = fit
+    if points and fit.state:
+        guided = yield from _followed(fit, fit_regionally(model, fit.pyramid, fit.state, toward_points(model, points)))
+    meshes = [bent_through(mesh, points.get(index, np.empty((0, 3)))) for index, mesh in enumerate(guided.meshes)]
+    return _result(fit, guided, meshes, list(points))
+
+
+def _followed(fit: Fit, states: Iterator[State]) -> Steps[Fit]:
+    stages = [f"Matching patches {scale.site_spacing:.0f} mm apart" for scale in SCALES for _ in range(scale.steps)]
+    for step, state in enumerate(states):
+        meshes = fit.model.surfaces(state.weights)
+        yield _progress(fit, stages[step], 0.15 + 0.8 * step / len(stages), state.cost, meshes)
+    return replace(fit, meshes=meshes, state=state)
+
+
+def _progress(fit: Fit, stage: str, fraction: float, cost: float | None, meshes: Sequence[Mesh]) -> Progress:
+    placed = {name: mesh.transformed(fit.to_scan) for name, mesh in zip(fit.model.names, meshes, strict=True)}
+    return Progress(stage, fraction, cost, placed)
+
+
+def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Sequence[int]) -> DailyContouring:
+    model = final.model
+    meshes = settled(meshes, model.contacts, corrected)
+    flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
+    errors: Sequence[np.ndarray | None] = [None] * len(meshes)
+    if final.state:
+        flags += review.match_flags(model, final.state)
+        errors = [
+            error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
+            for error, fitted, mesh in zip(expected_errors(model, final.state), final.meshes, meshes, strict=True)
+        ]
+    structures = tuple(
+        replace(style, region=mesh.transformed(final.to_scan), corrected=index in corrected, uncertainty=errors[index])
+        for index, (style, mesh) in enumerate(zip(model.structures, meshes, strict=True))
+    )
+    moves = np.array([mesh.centroid for mesh in meshes]) - model.days[0].centroids
+    shifts = {} if model.population else dict(zip(model.names, moves, strict=True))
+    return DailyContouring(structures, tuple(flags), shifts=shifts, fit=automatic)

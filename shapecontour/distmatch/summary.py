@@ -1,0 +1,28 @@
+"""A daily result in numbers and words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shapecontour.distmatch.segmenting import DailyContouring
+
+SHIFT_CAUTION = "Shifts are of each centroid relative to bone since planning. They are not a couch correction."
+DIRECTIONS = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
+
+
+def shift_in_words(shift: np.ndarray) -> str:
+    """Like "1.2 mm left, 3.0 mm anterior, 0.4 mm superior"."""
+    return ", ".join(f"{abs(mm):.1f} mm {words[int(mm > 0)]}" for mm, words in zip(shift, DIRECTIONS, strict=True))
+
+
+def summarise(result: DailyContouring) -> dict[str, Any]:
+    structures: dict[str, dict[str, Any]] = {}
+    for structure in result.structures:
+        structures[structure.name] = {"volume_cc": structure.region.volume_cc}
+        if (shift := result.shifts.get(structure.name)) is not None:
+            signed = {"left": float(shift[0]), "anterior": float(-shift[1]), "superior": float(shift[2])}
+            structures[structure.name] |= {"shift_mm": signed, "shift": shift_in_words(shift)}
+    caution = {"shift_note": SHIFT_CAUTION} if result.shifts else {}
+    return {"structures": structures, **caution, "flags": list(result.flags), "seconds": result.seconds}

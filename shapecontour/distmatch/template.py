@@ -1,0 +1,131 @@
+"""The first day's surfaces, the patches on them and the modes that deform both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from shapecontour.distmatch.bone import Reference
+from shapecontour.distmatch.motion import Motion, neck_of
+from shapecontour.distmatch.patches import SCALES, Patches, patch_points
+from shapecontour.geometry.contacts import lasting_contacts, shares_inside
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh
+
+ANCHOR_SPACING_MM = 11.5
+CONTEXT_DEPTHS_MM = (-16.0, -8.0, 9.0)
+"""Sites off the surfaces follow markers, calcifications and neighbouring tissue."""
+USUAL_AREA_MM2 = 90_000
+"""Past this area, of one structure or shared among many, sites spread out so that the cost stays bounded."""
+BLADDER_STARTS = (0.35, -0.25)
+"""A much fuller and a much emptier bladder to start from, as strains about its neck."""
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    meshes: tuple[Mesh, ...]
+    roles: tuple[str, ...]
+    vertex_modes: np.ndarray
+    """Shaped (vertex, mode). Each mode has three weights, one for each direction."""
+    patches: tuple[Patches, ...]
+    starts: np.ndarray
+    """Changes to the expected weights that a fit also tries."""
+
+    @cached_property
+    def vertices(self) -> np.ndarray:
+        return np.concatenate([mesh.vertices for mesh in self.meshes])
+
+    @cached_property
+    def first_vertices(self) -> np.ndarray:
+        """Where each mesh begins among all the vertices."""
+        return np.cumsum([0, *(len(mesh.vertices) for mesh in self.meshes[:-1])])
+
+    @property
+    def at_rest(self) -> np.ndarray:
+        return np.zeros((self.vertex_modes.shape[1], 3), np.float32)
+
+    def split(self, per_vertex: np.ndarray) -> list[np.ndarray]:
+        return np.split(per_vertex, self.first_vertices[1:])
+
+    def deformed(self, weights: np.ndarray, offsets: np.ndarray | float = 0.0) -> list[Mesh]:
+        vertices = self.vertices + self.vertex_modes @ weights + offsets
+        return [mesh.with_vertices(part) for mesh, part in zip(self.meshes, self.split(vertices), strict=True)]
+
+    def bladder_among(self, meshes: Sequence[Mesh]) -> Mesh | None:
+        return meshes[self.roles.index("Bladder")] if "Bladder" in self.roles else None
+
+
+def build_template(meshes: Sequence[Mesh], standard_names: Sequence[str], reference: Reference) -> Template:
+    grid = reference.image.grid
+    masks = [Image(mesh.mask(grid), grid) for mesh in meshes]
+    roles = tuple(
+        "bone" if 2 * np.sum(reference.bone_distance.values[mask.values] < 4) > 1.2 * mask.values.sum() else name
+        for name, mask in zip(standard_names, masks, strict=True)
+    )
+    motion = Motion(meshes, roles, lasting_contacts(shares_inside(meshes)[None]))
+    anchors, _, anchor_owners, _ = _sites(meshes, ANCHOR_SPACING_MM, reference)
+    to_modes = motion.modes(anchors, anchor_owners, SCALES[-1].modes)
+
+    def modes_at(points: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+        return _as_stored(motion.covariance(points, owners, anchors, anchor_owners) @ to_modes[:, :count])
+
+    patches = []
+    for scale in SCALES:
+        sites, normals, owners, on_surface = _sites(meshes, scale.site_spacing, reference)
+        points = patch_points(sites, normals, scale)
+        inside = np.stack([mask.smoothed(scale.blur).sample(np.moveaxis(points.mean(1), 0, -1)) for mask in masks], -1)
+        patches.append(Patches(points, modes_at(sites, owners, scale.modes), owners, on_surface, _as_stored(inside)))
+    vertex_modes = [
+        modes_at(mesh.vertices, np.full(len(mesh.vertices), n), SCALES[-1].modes) for n, mesh in enumerate(meshes)
+    ]
+    starts = _bladder_starts(meshes, roles, patches[0], to_modes.shape[1])
+    return Template(tuple(meshes), roles, np.concatenate(vertex_modes), tuple(patches), starts)
+
+
+def _sites(meshes: Sequence[Mesh], spacing: float, reference: Reference) -> tuple[np.ndarray, ...]:
+    """Evenly spread points on and around the surfaces: positions, normals, owners, and whether each is on a surface."""
+    vertices, normals = (np.concatenate([getattr(mesh, name) for mesh in meshes]) for name in ("vertices", "normals"))
+    owners = np.repeat(np.arange(len(meshes)), [len(mesh.vertices) for mesh in meshes])
+    areas = np.array([mesh.vertex_areas.sum() for mesh in meshes])
+    crowding = max(np.minimum(areas, USUAL_AREA_MM2 / 2).sum() / USUAL_AREA_MM2, 1)
+    spacings = spacing * np.sqrt(crowding * np.maximum(2 * areas / USUAL_AREA_MM2, 1))
+    chosen = np.concatenate(
+        [np.flatnonzero(owners == n)[_thinned(mesh.vertices, spacings[n])] for n, mesh in enumerate(meshes)]
+    )
+    context = np.concatenate([vertices + depth * normals for depth in CONTEXT_DEPTHS_MM])
+    context = context[_thinned(context, max(1.25 * spacing, 8.0) * spacings.max() / spacing)]
+    distances, nearest = KDTree(vertices).query(context)
+    clear = (distances > 5) & (reference.bone_distance.sample(context) > 3)
+    source = np.concatenate([chosen, nearest[clear]])
+    return (
+        np.concatenate([vertices[chosen], context[clear]]),
+        normals[source],
+        owners[source],
+        np.arange(len(source)) < len(chosen),
+    )
+
+
+def _thinned(points: np.ndarray, spacing: float) -> np.ndarray:
+    """The point nearest the middle of each cube of a lattice."""
+    cubes, within = np.divmod((points - points.min(0)) / spacing, 1)
+    order = np.argsort(np.linalg.norm(within - 0.5, axis=1), kind="stable")
+    return np.asarray(order[np.unique(cubes[order] @ [1, 2**12, 2**24], return_index=True)[1]])
+
+
+def _bladder_starts(meshes: Sequence[Mesh], roles: Sequence[str], coarse: Patches, mode_count: int) -> np.ndarray:
+    starts = np.zeros((len(BLADDER_STARTS) if "Bladder" in roles else 0, mode_count, 3), np.float32)
+    if len(starts):
+        bladder, used = roles.index("Bladder"), coarse.modes.shape[1]
+        strain = (coarse.points.mean((1, 2)).T - neck_of(meshes[bladder])) * (coarse.owner == bladder)[:, None]
+        weights = np.linalg.solve(coarse.modes.T @ coarse.modes + 25 * np.eye(used), coarse.modes.T @ strain)
+        starts[:, :used] = np.multiply.outer(BLADDER_STARTS, weights)
+    return starts
+
+
+def _as_stored(values: np.ndarray) -> np.ndarray:
+    """Rounded as the model file rounds it, so that a model gives the same result before and after saving."""
+    return values.astype(np.float16).astype(np.float32)

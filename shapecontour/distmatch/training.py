@@ -1,0 +1,166 @@
+"""Training a daily-CT model, one contoured scan after another."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from shapecontour.distmatch.bone import Reference, overview_of
+from shapecontour.distmatch.cases import Case, checked_structures
+from shapecontour.distmatch.guides import offsets_to, toward_outlines
+from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
+from shapecontour.distmatch.model import Day, Model
+from shapecontour.distmatch.regional import fit_regionally, resting_state
+from shapecontour.distmatch.review import SAME_BONES
+from shapecontour.distmatch.rings import corresponding_rings
+from shapecontour.distmatch.sampling import moved
+from shapecontour.distmatch.template import build_template
+from shapecontour.distmatch.tissue import near, soft_tissue_pyramid, unshaded
+from shapecontour.errors import InputError
+from shapecontour.geometry.contacts import shares_inside
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh, apply_affine
+from shapecontour.geometry.remeshing import even_surface, neighbour_mean
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.names import standard_name
+from shapecontour.shape.checks import require_same_patient
+from shapecontour.shape.progress import Progress, Steps, portion
+
+MOST_DAYS = 200
+
+
+def train(
+    cases: Sequence[Case],
+    add_to: Model | None = None,
+    *,
+    population: bool = False,
+    allow_different_patient: bool = False,
+) -> Steps[Model]:
+    """A model of the cases' structures. The first case of a new model is the planning day.
+
+    Each case is looked up once, in order, so a sequence may read its scans as they are asked for.
+    """
+    if not cases:
+        raise InputError("There is nothing to train on. Give at least one scan with its structures.")
+    if len(cases) + (len(add_to.days) if add_to else 0) > MOST_DAYS:
+        raise InputError(f"A model holds at most {MOST_DAYS} scans. Train on fewer.")
+    if add_to and population and not add_to.population:
+        raise InputError("The model to add to is one patient's. Train a new model with --population instead.")
+    model = add_to
+    for number in range(len(cases)):
+        yield Progress(f"Reading scan {number + 1} of {len(cases)}", number / len(cases))
+        case = cases[number]
+        steps = _with_day(model, case, allow_different_patient) if model else _first_day(case, population)
+        model = yield from portion(steps, number / len(cases), (number + 1) / len(cases))
+    assert model is not None
+    return model
+
+
+def _first_day(case: Case, population: bool) -> Steps[Model]:
+    ct, structures = case.image, checked_structures(case)
+    outlines = yield from _outlines(structures, ct)
+    standard_names = [standard_name(structure.name) for structure in structures]
+    hollow = [mesh for mesh, name in zip(outlines, standard_names, strict=True) if name in ("Bladder", "Rectum")]
+    reference = Reference.around(outlines, hollow, overview_of(ct))
+    if not reference.shows_bone:
+        raise InputError(f"{ct.source.name} shows no bone near its structures to align on. Choose a wider scan.")
+    yield Progress("Placing patches", 0.4)
+    template = build_template(outlines, standard_names, reference)
+    styles = tuple(
+        Structure(name if population else structure.name, mesh, structure.colour, structure.kind)
+        for structure, name, mesh in zip(structures, standard_names, outlines, strict=True)
+    )
+    model = Model(styles, reference, template, (), population, "" if population else ct.source.patient_id)
+    yield Progress("Learning appearance", 0.7)
+    pyramid = soft_tissue_pyramid(near(ct, outlines), reference.bone_distance, template.bladder_among(outlines))
+    return _recorded(model, ct, structures, np.eye(4), outlines, pyramid, template.at_rest)
+
+
+def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[Model]:
+    ct, structures = case.image, checked_structures(case, model.names)
+    name, any_patient = ct.source.name, model.population or allow_different_patient
+    require_same_patient([("the model", model.patient_id), (name, ct.source.patient_id)], any_patient)
+    if (fingerprint := _fingerprint(ct)) in (known := [day.fingerprint for day in model.days]):
+        raise InputError(f"{name} is already day {known.index(fingerprint) + 1} of the model. Take that day out first.")
+    overview = overview_of(ct)
+    alignment = model.reference.align(overview)
+    if alignment.correlation < SAME_BONES and not any_patient:
+        raise InputError(
+            f"The bones of {name} do not match those of the model's first scan. "
+            "Check that it is the same patient, or train across patients with --population."
+        )
+    outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
+    part = near(moved(ct, alignment.to_model), [*outlines, *model.template.meshes])
+    if not model.population:
+        part = unshaded(part, moved(overview, alignment.to_model), model.reference)
+    pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(outlines))
+    for state in fit_regionally(model, pyramid, resting_state(model), toward_outlines(model.template, outlines)):
+        yield Progress("Matching the template to the outlines", 0.6, state.cost)
+    if not model.population:
+        model = replace(model, patient_id=model.patient_id or ct.source.patient_id)
+    return _recorded(model, ct, structures, alignment.to_model, outlines, pyramid, state.weights)
+
+
+def _outlines(structures: Iterable[Structure], ct: Image) -> Steps[list[Mesh]]:
+    outlines = []
+    for structure in structures:
+        yield Progress(f"Meshing {structure.name}", 0.1)
+        outlines.append(even_surface(structure.region))
+        if outlines[-1].volume_cc < 0.6 * structure.region.volume_cc or not structure.region.mask(ct.grid).any():
+            raise InputError(f"{structure.name} on {ct.source.name} is too small or thin to model. Leave it out.")
+    return outlines
+
+
+def _recorded(
+    model: Model,
+    ct: Image,
+    structures: Sequence[Structure],
+    to_model: np.ndarray,
+    outlines: Sequence[Mesh],
+    pyramid: Sequence[Image],
+    weights: np.ndarray,
+) -> Model:
+    bins = binned_intensities(near(moved(ct, to_model), outlines))
+    carried = model.template.deformed(weights)
+    day = Day(
+        label="case" if model.population else _date_or_name(ct),
+        fingerprint=_fingerprint(ct),
+        notes=() if model.population else _notes(structures, outlines),
+        weights=weights,
+        offsets=np.concatenate(list(map(offsets_to, outlines, carried))).astype(np.float16),
+        observations=tuple(
+            patches.observe(image, weights) for patches, image in zip(model.template.patches, pyramid, strict=True)
+        ),
+        volumes=np.array([mesh.volume_cc for mesh in outlines]),
+        centroids=np.array([mesh.centroid for mesh in outlines]),
+        shares_inside=shares_inside(outlines),
+        rings=apply_affine(to_model, np.array([corresponding_rings(each.region, ct.grid) for each in structures])),
+        histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
+    )
+    return replace(model, days=(*model.days, day))
+
+
+def _notes(structures: Sequence[Structure], outlines: Sequence[Mesh]) -> tuple[str, ...]:
+    notes = [note for structure in structures for note in structure.notes]
+    for structure, outline in zip(structures, outlines, strict=True):
+        if (count := connected_components(neighbour_mean(outline))[0]) > 1:
+            notes.append(
+                f"{structure.name} has {count} separate surfaces. The regional method keeps the pieces of the first "
+                "day; the global method keeps the largest loop of each slice."
+            )
+    return tuple(notes)
+
+
+def _date_or_name(ct: Image) -> str:
+    date = ct.source.date
+    return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else ct.source.name
+
+
+def _fingerprint(ct: Image) -> str:
+    """Tells one scan from another by its place and some of its voxels, and says nothing else about it."""
+    summary = np.concatenate([np.sort(ct.grid.corners(), 0).ravel(), ct.values[::3, ::7, ::7].ravel()])
+    return hashlib.sha256(summary.round().astype(np.int32).tobytes()).hexdigest()[:16]
