@@ -19,6 +19,7 @@ import numpy as np
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.io.dicom_files import headers_in
 from shapecontour.io.dicom_writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures
@@ -127,9 +128,7 @@ def _cells(ours: float, theirs: float) -> str:
 def print_volumes(work: Path) -> None:
     """Each planning system's structures, filled by both programs on the same voxels."""
     print("| File | Structures | Within 2% of plastimatch | Largest difference |\n|---|--:|--:|---|")
-    for path in sorted(DATA.glob("dicom/*/*")):
-        if path.name.startswith(("CT", "0", "2.16", "TinyFS_CT")):
-            continue
+    for path in [header.path for header in headers_in(DATA / "dicom") if header.modality == "RTSTRUCT"]:
         structures = [structure for structure in read_structures(path) if not structure.region.is_empty]
         grid = _fine_grid(structures)
         out = work / "volumes"

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.datadict import keyword_dict
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_partial
 
@@ -21,6 +22,7 @@ from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
 
 ROWS, PIXEL_DATA = 0x00280010, 0x7FE00010
+ESCAPE = b"\x1b"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
 SCAN_CLASSES = (uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage)
@@ -95,14 +97,20 @@ def read_dataset(path: Path, stop_before_pixels: bool = False) -> Dataset:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    value = dataset.get(keyword)
-    return "" if value is None else str(value).strip()
+    value = _stored(dataset, keyword)
+    if isinstance(value, bytes) and value.isascii() and ESCAPE not in value:
+        return value.decode().strip(" \0")
+    return "" if value is None else str(dataset.get(keyword)).strip()
+
+
+def _stored(dataset: Dataset, keyword: str) -> Any:
+    """A value's bytes, unless pydicom has converted it. Parsing those is many times faster than its conversion."""
+    element = dataset.get_item(keyword_dict[keyword])
+    return None if element is None else element.value
 
 
 def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
-    """A decimal string's values, parsed from its bytes, which is many times faster than through pydicom's objects."""
-    element = dataset.get_item(pydicom.datadict.keyword_dict[keyword])
-    value = element.value if element is not None else None
+    value = _stored(dataset, keyword)
     if isinstance(value, bytes):
         value = value.strip(b" \0\\").split(b"\\") if value.strip(b" \0\\") else None
     return np.array([] if value is None else value, float).ravel()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import uid
+from pydicom.charset import convert_encodings, default_encoding
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from shapecontour import __version__
@@ -31,6 +32,9 @@ def dataset_of(**attributes: object) -> Dataset:
     dataset = Dataset()
     for keyword, value in attributes.items():
         setattr(dataset, keyword, value)
+    # Told that the encoding stays as it is, pydicom copies elements that are already encoded and does not parse them.
+    character_set = dataset.get("SpecificCharacterSet")
+    dataset.set_original_encoding(True, True, convert_encodings(character_set) if character_set else default_encoding)
     return dataset
 
 

@@ -190,8 +190,7 @@ def _roi(
     name = text(declared, "ROIName") or text(observed, "ROIObservationLabel") or f"ROI_{number}"
     loops, skipped = dict[bytes, np.ndarray](), Counter[str]()
     for contour in contours:
-        kind = contour.get_item(0x30060042)
-        shape = kind.value.decode().strip(" \0").upper() if kind is not None and kind.value else CLOSED[0]
+        shape = text(contour, "ContourGeometricType").upper() or CLOSED[0]
         points = numbers(contour, "ContourData").reshape(-1, 3)
         if shape not in CLOSED:
             skipped["point(s)" if shape == "POINT" else "open contour(s)"] += 1

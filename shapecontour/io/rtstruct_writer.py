@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import uid
-from pydicom.charset import convert_encodings, default_encoding
+from pydicom.charset import convert_encodings
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
@@ -132,7 +132,6 @@ def _element(tag: int, value: bytes, padding: bytes = b" ") -> bytes:
 def _with_encoded(dataset: Dataset, keyword: str, items: bytes) -> Dataset:
     if items:
         dataset[Tag(keyword)] = RawDataElement(Tag(keyword), "SQ", len(items), items, 0, True, True)
-        dataset.set_original_encoding(True, True, default_encoding)
     return dataset
 
 

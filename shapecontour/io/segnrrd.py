@@ -14,7 +14,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.labelmaps import filled_box, label_values, nothing_on, split_values
+from shapecontour.io.labelmaps import Box, filled_box, label_values, nothing_on, split_values
 from shapecontour.io.limits import require_structure_count, require_voxel_count
 from shapecontour.io.names import colour_of
 from shapecontour.io.volumes import write_volume
@@ -65,14 +65,16 @@ def write_segments(
     }
     if flags:
         fields[FLAGS_FIELD] = " | ".join(flags)
-    layers = [np.zeros(grid.shape, np.min_scalar_type(max(values)))]
-    for number, structure in enumerate(structures):
-        box, mask = filled_box(structure, grid, path)
-        layer = next((at for at, held in enumerate(layers) if not held[box][mask].any()), len(layers))
-        if layer == len(layers):
-            require_voxel_count((layer + 1, *grid.shape), f"{path}, with a layer for each overlap,")
-            layers.append(np.zeros(grid.shape, layers[0].dtype))
-        layers[layer][box][mask] = values[number]
+    filled = [filled_box(structure, grid, path) for structure in structures]
+    layers: list[int] = []
+    for number, (box, mask) in enumerate(filled):
+        taken = {layer for layer, other in zip(layers, filled, strict=False) if _overlap(box, mask, *other)}
+        layers.append(min(set(range(number + 1)) - taken))
+    shape = (*grid.shape, max(layers) + 1)
+    require_voxel_count(shape, f"{path}, with a layer for each overlap,")
+    painted = np.zeros(shape, np.min_scalar_type(max(values)))
+    for number, (structure, layer, (box, mask)) in enumerate(zip(structures, layers, filled, strict=True)):
+        np.copyto(painted[(*box, layer)], values[number], where=mask)
         own = {
             "ID": f"Segment_{number + 1}",
             "Name": structure.name,
@@ -85,7 +87,17 @@ def write_segments(
             "Tags": f"{KIND_TAG}:{quote(structure.kind)}|" + f"{CORRECTED_TAG}:1|" * structure.corrected,
         }
         fields |= {f"Segment{number}_{key}": value for key, value in own.items()}
-    write_volume(np.stack(layers, -1) if len(layers) > 1 else layers[0], grid, path, fields, overwrite)
+    write_volume(painted if max(layers) else painted[..., 0], grid, path, fields, overwrite)
+
+
+def _overlap(box: Box, mask: np.ndarray, other_box: Box, other_mask: np.ndarray) -> bool:
+    def within(outer: Box, inner: Box) -> Box:
+        return tuple(
+            slice(max(cut.start - own.start, 0), max(cut.stop - own.start, 0))
+            for own, cut in zip(outer, inner, strict=True)
+        )
+
+    return bool((mask[within(box, other_box)] & other_mask[within(other_box, box)]).any())
 
 
 def _slicer_geometry(grid: Grid) -> str:

@@ -38,7 +38,9 @@ def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
             _require_bytes(path, int(float(fields["vox_offset"])) + math.prod(size) * int(fields["bitpix"]) // 8)
         volume = reader.Execute()
     except (RuntimeError, EOFError, OSError, zlib.error) as error:
-        raise InputError(f"{path} is truncated, damaged or not an image. Export or copy it again.") from error
+        raise InputError(
+            f"{path} is truncated, damaged or of an unknown kind. Export it again as DICOM, NRRD or NIfTI."
+        ) from error
     # Header text that is not UTF-8 arrives as surrogates, which cannot be printed or written.
     fields = {key: value.encode(errors="replace").decode() for key, value in fields.items()}
     return Image.from_sitk(volume, Source(str(path), (path,))), fields
