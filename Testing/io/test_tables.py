@@ -57,6 +57,7 @@ def test_micrometres_become_millimetres(tmp_path):
     [
         ([], {}, "no placed points"),
         ([{"position": [1, 2]}], {}, "damaged"),
+        ([{"position": [1, 2, 3], "positionStatus": "set"}], {}, "unknown positionStatus"),
         ([{"position": [1, 2, float("nan")]}], {}, "not a number"),
         ([{"position": [1, 2, 3]}], {"coordinateSystem": "IJK"}, "LPS or RAS"),
         ([{"position": [1, 2, 3]}], {"coordinateUnits": "inch"}, "in inch"),

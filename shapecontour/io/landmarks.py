@@ -39,17 +39,19 @@ class Landmarks:
 def read_landmarks(path: Path) -> Landmarks:
     text = read_text(path, WANTED)
     try:
-        listed, system, unit = (_parse_json if text.lstrip().startswith("{") else _parse_fcsv)(text, path)
+        listed, system, unit = (_parse_json if path.suffix.lower() == ".json" else _parse_fcsv)(text, path)
         placed = [(label, position) for label, position in listed if position is not None]
         points = np.array([position for _, position in placed], float).reshape(len(placed), 3)
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, csv.Error) as error:
+    except KeyError as error:
+        raise InputError(f"{path} is damaged or is not a point list: it lacks {error}. Give {WANTED}.") from error
+    except (IndexError, TypeError, ValueError, AttributeError, RecursionError, csv.Error) as error:
         raise InputError(f"{path} is damaged or is not a point list ({error}). Give {WANTED}.") from error
+    if not placed:
+        raise InputError(f"{path} holds no placed points. Place them in Slicer and save the list again.")
     if system not in TO_LPS:
         raise InputError(f"{path} does not say whether its points are LPS or RAS. Give {WANTED}.")
     if unit not in MILLIMETRES:
         raise InputError(f"{path} has coordinates in {unit}. Save them in millimetres.")
-    if not placed:
-        raise InputError(f"{path} holds no placed points. Place them in Slicer and save the list again.")
     points = points * TO_LPS[system] * MILLIMETRES[unit]
     if not (np.abs(points) < FARTHEST_MM).all():
         raise InputError(f"{path} has a coordinate that is not a number or is over 10 m. Place that point again.")
@@ -79,13 +81,12 @@ def _parse_json(text: str, path: Path) -> tuple[Placed, str, str]:
     filled = [markup for markup in markups if markup.get("controlPoints")] or markups
     if len(filled) > 1:
         raise InputError(f"{path} holds {len(filled)} point lists. Save the one that you need by itself.")
-    listed: Placed = [
-        (
-            str(point.get("label", "")),
-            point.get("position") if point.get("positionStatus", "defined") == "defined" else None,
-        )
-        for point in filled[0].get("controlPoints", [])
-    ]
+    listed: Placed = []
+    for point in filled[0].get("controlPoints", []):
+        status = (point.get("positionStatus") or "defined").strip().lower()
+        if status not in ("defined", "undefined", "preview", "missing"):
+            raise ValueError(f"unknown positionStatus {status!r}")
+        listed.append((str(point.get("label", "")), point.get("position") if status == "defined" else None))
     unit = filled[0].get("coordinateUnits", "mm")
     system = filled[0].get("coordinateSystem", "LPS").upper()
     return listed, system, str(unit[0] if isinstance(unit, list) else unit)
