@@ -93,9 +93,10 @@ def _train(arguments: argparse.Namespace) -> Report:
         f"{len(model.explained)} modes, {seconds:.0f} s.",
         *(["Its MRI appearance is the shipped model's."] if model.borrowed_appearance else []),
         f"Wrote {arguments.out}",
+        *([flag_lines(model.flags)] if model.flags else []),
     ]
     data = {"out": str(arguments.out), **model.summary(), "structures": names, "notes": notes, "seconds": seconds}
-    return Report(data, "\n".join(lines))
+    return Report(data | {"flags": list(model.flags)}, "\n".join(lines))
 
 
 def _segment(arguments: argparse.Namespace) -> Report:

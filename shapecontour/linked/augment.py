@@ -71,8 +71,10 @@ def close_up_lesson(example: Example, rng: np.random.Generator) -> Lesson:
 
 def search_lesson(example: Example, rng: np.random.Generator) -> Lesson:
     directions = example.scan.grid.directions
-    spacing = views.SEARCH_SPACING * np.exp(rng.normal(0, 0.12)) * (example.gland.width / 48) ** 0.4
-    centre = example.gland.centre + rng.normal(0, [12, 28, 28]) @ directions
+    spacing = views.SEARCH_SPACING * np.exp(rng.normal(0, 0.12)) * (example.gland.width / 48) ** 0.2
+    # Some views must show the hips, the bowel and the belly wall without the gland.
+    spread = (12, 24, 24) if rng.random() < 0.7 else (12, 50, 60)
+    centre = example.gland.centre + rng.normal(0, spread) @ directions
     grid = views.centred_grid(centre, SEARCH_SHAPE, directions * spacing[:, None])
     return _lesson(example, grid, rng, keeps_slices=False, edge_mm=1.2, crops=True)
 

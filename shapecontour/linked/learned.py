@@ -49,18 +49,18 @@ def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Si
     yield Progress("Finding the gland", 0.0)
     scan = views.prepared(mri)
     coarse = views.reduced(scan, views.SEARCH_SPACING)
-    search = Image(
-        np.mean(_look(networks.search, coarse, grid := views.search_grid(scan.grid)), 0), views.output_grid(grid)
-    )
-    search = _within(search, scan.grid)
+    whole = views.search_grid(scan.grid)
+    search = _within(Image(np.mean(_look(networks.search, coarse, whole), 0), views.output_grid(whole)), scan.grid)
     guesses = _candidates(search) if centre is None else [Extent(centre, USUAL_WIDTH_MM, USUAL_WIDTH_MM)]
-    framed = []
+    scored = []
     for guess in guesses:
         yield Progress("Finding the gland", 0.3)
-        framed.append(_reframed(networks, scan, guess))
-    gland = max(framed, key=lambda pair: pair[1] * expit(search.sample(pair[0].centre)))[0]
+        gland, sureness = _reframed(networks, scan, guess)
+        scored.append((sureness * expit(search.sample(gland.centre)) * _symmetry(coarse, gland.centre), gland))
+    _, gland = max(scored, key=lambda pair: pair[0])
 
-    grid = _within_grid(views.output_grid(views.close_up_grid(scan.grid, gland)), scan.grid)
+    grid = views.output_grid(views.close_up_grid(scan.grid, gland))
+    grid = grid.part(views.shared_box(grid, scan.grid))
     looks = []
     for done, (zoom, shift) in enumerate(VIEWS):
         yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
@@ -110,6 +110,15 @@ def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, f
     return gland, sureness
 
 
+def _symmetry(scan: Image, centre: np.ndarray) -> float:
+    """From 0 to 1, how well left mirrors right around a point. The gland lies in the midline, and a hip does not."""
+    points = Grid.covering(centre, 5.0, (10, 40, 50), scan.grid.directions).points()
+    seen = scan.grid.contains(points)
+    values = scan.sample(points)[seen & seen[..., ::-1]]
+    mirrored = scan.sample(points[:, :, ::-1])[seen & seen[..., ::-1]]
+    return float(np.exp(-((values - mirrored) ** 2).mean() / (values.var() + 1e-12))) if values.size else 0.0
+
+
 def _extent(mask: np.ndarray, grid: Grid) -> Extent:
     extent = Extent.of(mask, grid)
     width, height = np.clip([extent.width, extent.height], *WIDTH_RANGE_MM)
@@ -118,7 +127,3 @@ def _extent(mask: np.ndarray, grid: Grid) -> Extent:
 
 def _within(image: Image, scan: Grid) -> Image:
     return image.part(views.shared_box(image.grid, scan))
-
-
-def _within_grid(grid: Grid, scan: Grid) -> Grid:
-    return grid.part(views.shared_box(grid, scan))

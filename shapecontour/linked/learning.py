@@ -24,8 +24,8 @@ class Recipe:
 
     search_widths: tuple[int, ...] = (12, 24, 32, 48)
     search_steps: int = 1800
-    close_up_widths: tuple[int, ...] = (16, 32, 48, 64)
-    close_up_steps: int = 3000
+    close_up_widths: tuple[int, ...] = (12, 28, 48, 64)
+    close_up_steps: int = 2800
 
 
 def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Steps[Networks]:

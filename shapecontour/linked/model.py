@@ -39,6 +39,8 @@ class LinkedModel:
     scan_count: int
     borrowed_appearance: bool = False
     """Whether the networks were taken from another model, and so learned from other patients."""
+    flags: tuple[str, ...] = ()
+    """Reasons to check the training, such as a doubtful fusion. They name cases, so they are never saved."""
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -77,7 +79,7 @@ class LinkedModel:
 def save_model(model: LinkedModel, path: Path, overwrite: bool = False) -> None:
     densities = model.densities
     arrays = {"explained": model.explained, "densities/edges": densities.edges}
-    arrays["densities/log_ratio"] = densities.log_ratio
+    arrays["densities/log_ratio"] = densities.log_ratio.astype(np.float16)
     if densities.template is not None:
         arrays["densities/template"] = densities.template
     for name, half in model.shapes.halves.items():
@@ -87,7 +89,7 @@ def save_model(model: LinkedModel, path: Path, overwrite: bool = False) -> None:
     for role, weights in vars(model.networks).items() if model.networks else ():
         arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
     details = model.summary() | {"size_slope": model.shapes.size_slope, "offset_mm": densities.offset_mm}
-    write_model_file(ModelFile(METHOD, details, arrays), path, overwrite)
+    write_model_file(ModelFile(METHOD, details, arrays), Path(path), overwrite)
 
 
 def load_model(path: Path | None = None) -> LinkedModel:

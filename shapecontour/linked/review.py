@@ -26,7 +26,9 @@ LEAST_VIEW_AGREEMENT = 0.85
 LEAST_SEARCH_AGREEMENT = 0.35
 LEAST_SHAPE_AGREEMENT = 0.88
 MOST_CUT_SHARE = 0.55
+LEAST_SIDE_SIGNAL = 0.45
 MOST_CENTRE_GAP_MM = 20.0
+BESIDE_MM = np.arange(4.0, 25.0, 4.0)
 PROFILE_MM = np.arange(0.5, 8.0)
 ERROR_SCALE = 1.0
 
@@ -44,6 +46,8 @@ class Doubts:
     shape_agreement: float
     cut_share: float
     """The gland's section at an edge of the scan, as a share of its largest parallel section."""
+    side_signal: float
+    """The signal beside the gland on its darker side, as a share of that on the other side or within it."""
     centre_gap_mm: float
 
     @classmethod
@@ -55,7 +59,8 @@ class Doubts:
             float(np.mean([dice(mask, view > 0) for view in sighting.views])),
             dice(mask, sighting.search > 0),
             dice(mask, shape.mask(sighting.grid)),
-            cut_share(mask),
+            _cut_share(mask),
+            _side_signal(surface, mri),
             0.0 if centre is None else float(np.linalg.norm(surface.centroid - centre)),
         )
 
@@ -73,11 +78,25 @@ class Doubts:
             yield f"The volume, {self.volume_cc:.0f} cc, is unusual for a prostate."
         if self.cut_share > MOST_CUT_SHARE:
             yield "The edge of the MRI cuts the gland, so the contour is incomplete."
+        if self.side_signal < LEAST_SIDE_SIGNAL:
+            yield "The MRI has lost its signal beside the gland, as it does near a metal hip. Check that side."
         if self.centre_gap_mm > MOST_CENTRE_GAP_MM:
             yield f"The gland was found {self.centre_gap_mm:.0f} mm from the centre given."
 
 
-def cut_share(mask: np.ndarray) -> float:
+def _side_signal(surface: Mesh, mri: Image) -> float:
+    def signal(points: np.ndarray) -> float:
+        seen = points[mri.grid.contains(points)]
+        return max(float(mri.sample(seen).mean() - floor), 1e-20) if len(seen) else np.nan
+
+    floor = np.percentile(mri.values[::2, ::8, ::8], 0.5)
+    outward = surface.vertices[:, None] + surface.normals[:, None] * BESIDE_MM[:, None]
+    within = signal((surface.vertices + surface.centroid) / 2)
+    right, left = np.nan_to_num([signal(outward[side * surface.normals[:, 0] > 0.8]) for side in (-1, 1)], nan=within)
+    return float(min(right, left) / max(right, left, within / 3))
+
+
+def _cut_share(mask: np.ndarray) -> float:
     sections = [mask.sum(axes) for axes in ((1, 2), (0, 2), (0, 1))]
     return max(float(max(areas[0], areas[-1]) / max(areas.max(), 1)) for areas in sections)
 

@@ -12,7 +12,6 @@ from scipy.spatial import KDTree
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked import review
@@ -107,7 +106,7 @@ def correct(result: Segmentation, boundary_points: ArrayLike = (), ct_points: Ar
     if (len(on_mri) and not result.mri) or (len(on_ct) and not result.ct):
         raise InputError("The points lie on a scan that has no contour. Contour it first.")
     fit = result.fit
-    first = _bent(Structure(NAME, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty), on_mri)
+    first = _bent(_gland(fit), on_mri)
     second = _placed(first, fit, result.placement) if result.placement else first
     return replace(result, mri=result.mri and first, ct=result.ct and _bent(second, on_ct))
 
@@ -121,21 +120,25 @@ def _from_mri(
     planning_mri: Image | None,
     landmarks: tuple[Landmarks, Landmarks] | None,
 ) -> Steps[Segmentation]:
-    fusion_flags: tuple[str, ...] = ()
-    if placement and placement.transform is not None:
-        fusion_flags = fusion.review_transform(placement.transform, mri, placement.ct).flags
-    fuses = placement and placement.transform is None and bool(landmarks or placement.centre is None)
+    fuses = placement and (placement.transform is not None or landmarks or placement.centre is None)
     fit = yield from portion(_with_ct(fit_mri(model, mri, method, centre), placement), 0.0, 0.4 if fuses else 0.95)
-    gland = Structure(NAME, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty)
+    gland = _gland(fit)
     mri_flags = (*mri.source.notes, *fit.flags)
     if placement is None:
         yield Progress("Done", 1.0, surfaces={MRI: fit.surface})
         return Segmentation(gland, None, mri_flags, mri_flags, fit)
     ct = placement.ct
+    fusion_flags: tuple[str, ...] = ()
     if fuses:
-        steps = fusion.fuse(
-            mri, ct, planning_mri=planning_mri, landmarks=landmarks, gland=fit.surface, allow_different_patient=True
-        )
+        # The patient IDs have been checked by now.
+        if placement.transform is None:
+            steps = fusion.fuse(
+                mri, ct, planning_mri=planning_mri, landmarks=landmarks, gland=fit.surface, allow_different_patient=True
+            )
+        else:
+            steps = fusion.review_transform(
+                placement.transform, mri, ct, gland=fit.surface, allow_different_patient=True
+            )
         fused = yield from portion(steps, 0.4, 0.95)
         placement, fusion_flags = replace(placement, transform=fused.transform), fused.flags
     on_ct = _placed(gland, fit, placement)
@@ -146,7 +149,7 @@ def _from_mri(
 
 def _on_ct_alone(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[Segmentation]:
     fit = yield from fit_ct(model, ct, centre)
-    gland = Structure(NAME, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty)
+    gland = _gland(fit)
     return Segmentation(None, gland, (), (*fit.flags, *_ct_flags(gland, ct)), fit)
 
 
@@ -163,6 +166,10 @@ def _with_ct(steps: Steps[Fit], placement: Placement | None) -> Steps[Fit]:
         yield progress
 
 
+def _gland(fit: Fit) -> Structure:
+    return Structure(NAME, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty)
+
+
 def _placed(gland: Structure, fit: Fit, placement: Placement) -> Structure:
     assert gland.uncertainty is not None
     surface = placement.on_ct(gland.region.surface(), fit.shape)
@@ -172,7 +179,7 @@ def _placed(gland: Structure, fit: Fit, placement: Placement) -> Structure:
 def _bent(gland: Structure, points: np.ndarray) -> Structure:
     if not len(points):
         return gland
-    surface: Mesh = gland.region.surface()
+    surface = gland.region.surface()
     if not np.isfinite(points).all() or KDTree(surface.vertices).query(points)[0].max() > FARTHEST_POINT_MM:
         raise InputError(
             f"A point lies more than {FARTHEST_POINT_MM:.0f} mm from the contour. Remove it or, if the contour "

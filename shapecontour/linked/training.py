@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
@@ -12,7 +13,7 @@ from shapecontour.linked.cases import KINDS, Case, naming, require_usable
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.learning import Recipe, learn_networks
 from shapecontour.linked.model import MODALITIES, LinkedModel, load_model
-from shapecontour.linked.shapes import CT, Aligned, ShapeModel
+from shapecontour.linked.shapes import Aligned, ShapeModel
 from shapecontour.shape.progress import Progress, Steps, portion
 
 FEWEST_CASES = 3
@@ -41,17 +42,17 @@ def train(
     lender = None if kind == "ct" else _lender(appearance, len(scans))
     learns = kind != "ct" and lender is None
     shapes_end = 0.05 if learns else 0.9
-    shapes = yield from portion(_shape_model(cases, kind, allow_different_patient), 0.0, shapes_end)
+    shapes, flags = yield from portion(_shape_model(cases, kind, allow_different_patient), 0.0, shapes_end)
     yield Progress("Learning the intensities", shapes_end)
     densities = _densities(scans, fitted_on)
     networks = lender.networks if lender else None
     if learns:
         networks = yield from portion(learn_networks(scans, recipe or Recipe()), shapes_end, 1.0)
-    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), lender is not None)
+    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), lender is not None, flags)
 
 
-def fused_outline(case: Case, allow_different_patient: bool = False) -> Steps[Region]:
-    """A case's MRI outline, carried onto its CT. A doubtful fusion is refused, since the model would hide it."""
+def fused_case(case: Case, allow_different_patient: bool = False) -> Steps[tuple[Case, tuple[str, ...]]]:
+    """The case with its MRI outline carried onto its CT, and the reasons to check that fusion."""
     assert case.mri and case.ct and case.mri_gland
     with naming(case.name):
         fused = yield from fusion.fuse(
@@ -62,7 +63,8 @@ def fused_outline(case: Case, allow_different_patient: bool = False) -> Steps[Re
             gland=case.mri_gland.region,
             allow_different_patient=allow_different_patient,
         )
-        return fusion.carry_region(case.mri_gland.region, fused.transform, case.ct)
+        on_ct = fusion.carry_structure(case.mri_gland, fused.transform, case.ct)
+    return replace(case, ct_gland=on_ct), tuple(f"Case {case.name}: {flag}" for flag in fused.flags)
 
 
 def _require_cohort(cases: Sequence[Case], kind: str, allow_different_patient: bool) -> None:
@@ -85,19 +87,21 @@ def _lender(appearance: str | LinkedModel, scan_count: int) -> LinkedModel | Non
     return load_model() if appearance == "shipped" or (appearance == "auto" and is_small) else None
 
 
-def _shape_model(cases: Sequence[Case], kind: str, allow_different_patient: bool) -> Steps[ShapeModel]:
+def _shape_model(
+    cases: Sequence[Case], kind: str, allow_different_patient: bool
+) -> Steps[tuple[ShapeModel, tuple[str, ...]]]:
     outlines: dict[str, list[Aligned]] = {modality: [] for modality in MODALITIES[kind]}
+    flags: list[str] = []
     for done, case in enumerate(cases):
         start, end = done / len(cases), (done + 1) / len(cases)
         yield Progress("Aligning the outlines", start)
+        if kind == "fused":
+            case, doubts = yield from portion(fused_case(case, allow_different_patient), start, end)
+            flags += doubts
         for modality, column in outlines.items():
-            if (kind, modality) == ("fused", CT):
-                column.append(
-                    Aligned.of((yield from portion(fused_outline(case, allow_different_patient), start, end)))
-                )
-            elif gland := case.outlined(modality)[1]:
+            if gland := case.outlined(modality)[1]:
                 column.append(Aligned.of(gland.region))
-    return ShapeModel.of(outlines)
+    return ShapeModel.of(outlines), tuple(flags)
 
 
 def _densities(scans: Sequence[tuple[Image, Region]], modality: str) -> Densities:
