@@ -117,7 +117,7 @@ def print_speed(work: Path, cases: list[str], repeats: int) -> None:
                 min(json.loads(run(python, WORKER, library, job, case)) for _ in range(repeats))
                 for library, python in pythons.items()
             ]
-            whole = _cells(*np.min([one[job] for one in commands], axis=0)) if job in commands[0] else "| | "
+            whole = _cells(*np.min([one[job] for one in commands], axis=0)) if job in commands[0] else "| |"
             print(f"| {CASES[name]} | {title} | {_cells(*functions)} | {whole} |", flush=True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -91,5 +91,7 @@ def _signed_distance(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     inside = covered > 0.5
     if not inside.any():
         return np.where(covered > 0, 0.51 - covered, max(shape)).astype(np.float32)
-    far = np.where(inside, 0.5 - ndimage.distance_transform_edt(inside), ndimage.distance_transform_edt(~inside) - 0.5)
+    far = np.where(
+        inside, 0.5 - scipy.ndimage.distance_transform_edt(inside), scipy.ndimage.distance_transform_edt(~inside) - 0.5
+    )
     return np.where((covered > 0) & (covered < 1), 0.501 - covered, far).astype(np.float32)

@@ -162,7 +162,7 @@ def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
     sop_class = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
     modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
     is_scan = has_pixels and not modality.startswith(("RT", "SEG")) and dataset.get("SamplesPerPixel", 1) == 1
-    size = (int(dataset.get("NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
+    size = (int(text(dataset, "NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
     unidentified = not modality and sop_class != uid.MediaStorageDirectoryStorage and not has_pixels
     return Header(
         path,
@@ -188,14 +188,14 @@ def _first(dataset: Dataset, keyword: str, default: float) -> float:
 
 
 def _placements(dataset: Dataset, frame_count: int) -> tuple[tuple[Any, ...], ...]:
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    per_frame = [[own] for own in dataset.get("PerFrameFunctionalGroupsSequence") or []] or [[]]
     if len(per_frame) != frame_count:
         return ()
     shared = dataset.get("SharedFunctionalGroupsSequence") or []
     placements = []
     for own in per_frame:
         position, orientation, measures, rescale = (
-            next((group[macro][0] for group in (own, *shared) if group.get(macro)), dataset)
+            next((group[macro][0] for group in (*own, *shared) if group.get(macro)), dataset)
             for macro in (
                 "PlanePositionSequence",
                 "PlaneOrientationSequence",
@@ -208,8 +208,9 @@ def _placements(dataset: Dataset, frame_count: int) -> tuple[tuple[Any, ...], ..
         if (len(corner), len(cosines), len(spacing)) != (3, 6, 2) or (position is dataset and frame_count > 1):
             return ()
         directions = cosines.reshape(2, 3)[::-1]
-        square = np.abs(directions @ directions.T - np.eye(2)).max() < 0.01
-        if not (square and spacing.min() > 0 and np.abs([*corner, *spacing]).max() < FARTHEST_MM):
+        down, across = directions
+        square = all(abs(error) < 0.01 for error in (down @ down - 1, across @ across - 1, down @ across))
+        if not (square and min(spacing) > 0 and all(abs(value) < FARTHEST_MM for value in (*corner, *spacing))):
             return ()
         slope, intercept = _first(rescale, "RescaleSlope", 1.0), _first(rescale, "RescaleIntercept", 0.0)
         placements.append((corner, directions, spacing, slope or 1.0, intercept))

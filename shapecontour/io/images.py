@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
@@ -75,7 +75,7 @@ def _onto_even_grid(values: np.ndarray, stack: Stack) -> np.ndarray:
     def placed(frame: int) -> np.ndarray:
         if values.shape[1:] == grid.shape[1:] and not corners[frame, 1:].any():
             return values[frame]
-        return ndimage.affine_transform(
+        return scipy.ndimage.affine_transform(
             values[frame], np.eye(2), -corners[frame, 1:], grid.shape[1:], np.float32, 1, "grid-constant", outside
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
@@ -34,7 +34,7 @@ def split_values(values: np.ndarray, grid: Grid, path: Path) -> dict[int, Voxels
             "Choose the structures, not the scan."
         )
     values = np.rint(values).astype(np.uint16) if values.dtype.kind == "f" else values
-    boxes = {value: part for value, part in enumerate(ndimage.find_objects(values), 1) if part}
+    boxes = {value: part for value, part in enumerate(scipy.ndimage.find_objects(values), 1) if part}
     if len(boxes) > MOST_VALUES:
         raise InputError(
             f"{path} is not a label map: it has {len(boxes)} different values, and the limit is "

@@ -74,7 +74,7 @@ def write_segments(
     require_voxel_count(shape, f"{path}, with a layer for each overlap,")
     painted = np.zeros(shape, np.min_scalar_type(max(values)))
     for number, (structure, layer, (box, mask)) in enumerate(zip(structures, layers, filled, strict=True)):
-        np.copyto(painted[(*box, layer)], values[number], where=mask)
+        np.copyto(painted[box][..., layer], values[number], where=mask)
         own = {
             "ID": f"Segment_{number + 1}",
             "Name": structure.name,
