@@ -97,7 +97,10 @@ def trials(pair, other_pelvis, same_pelvis, real_mri, rng):
     def mri_changed(change):
         return replace(plain, mri=change(mri), mask=change(mask))
 
+    marks = (pair.planning_landmarks, pair.ct_landmarks)
     yield "As simulated", plain
+    yield "Both MRIs", replace(plain, options={"planning_mri": pair.planning_mri})
+    yield "Both MRIs and landmarks", replace(plain, options={"planning_mri": pair.planning_mri, "landmarks": marks})
     yield "Other contrast, strong shading, noise", replace(plain, mri=roughened(mri, rng))
     yield "Dark fat (contrast inverted)", replace(plain, mri=mri.with_values(mri.values.max() - mri.values))
     yield "CT pitched 20 degrees, 1 m away", ct_moved(turn(rng.choice((-20, 20)), 4, -5), rng.normal(0, 600, 3))
@@ -111,7 +114,10 @@ def trials(pair, other_pelvis, same_pelvis, real_mri, rng):
     yield "CT lies above the gland", replace(plain, ct=slab(ct, centre[2] + 40, np.inf), truth=None)
     yield "MRI drowned in noise", replace(plain, mri=roughened(mri, rng, texture=1.0, noise=1.0))
     yield "MRI pixel size 30% too large", mri_changed(lambda image: moved(image, np.diag([1.3, 1.3, 1]), middle))
-    yield "MRI slices in reverse order", mri_changed(lambda image: image.with_values(image.values[::-1]))
+    yield (
+        "MRI slices in reverse order",
+        replace(mri_changed(lambda image: image.with_values(image.values[::-1])), truth=None),
+    )
     yield "CT mirrored", replace(ct_moved(np.diag([-1, 1, 1])), truth=None)
     yield "CT of the other pelvis", replace(plain, ct=other_pelvis.ct, truth=None)
     yield "CT of the same pelvis with another gland", replace(plain, ct=same_pelvis.ct, truth=same_pelvis.ct_truth)

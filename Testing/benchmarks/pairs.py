@@ -1,6 +1,5 @@
 """Make and cache the simulated MRI-CT pairs that fusion and the linked model are measured on."""
 
-import argparse
 import runpy
 from functools import cache
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from shapecontour.io.landmarks import read_landmarks
+from Testing.benchmarks.common import SHARED, parser_for
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
 TEST_CASES = (1, 2, 5, 6, 9, 10, 13, 14, 18, 20, 22, 26, 30, 32, 34, 36)
 FIRST_TEST_SEED = 500
 LAST_FILE = "diagnostic_targets.mrk.json"
@@ -53,9 +52,7 @@ def held_out_pairs(work):
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, required=True, help="the folder that caches simulated cases")
-    print(*held_out_pairs(parser.parse_args(argv).work), sep="\n")
+    print(*held_out_pairs(parser_for(__doc__).parse_args(argv).work), sep="\n")
 
 
 if __name__ == "__main__":

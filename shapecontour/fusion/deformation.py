@@ -46,6 +46,13 @@ class Deformation:
     def to_transform(self) -> sitk.Transform:
         return deformable_transform(self.rigid, self.shift_on, self.cells)
 
+    def bending(self, cells: np.ndarray, weights: np.ndarray) -> float:
+        """The weighted root mean square of those cells' shifts that no rigid motion accounts for."""
+        scale = np.sqrt(weights / weights.sum())[:, None]
+        shifts = (scale * self.shift_on(self.cells).reshape(-1, 3)[cells]).ravel()
+        motions = (scale[..., None] * rigid_motions(self.centres[cells] - self.cells.centre)).reshape(-1, 6)
+        return float(np.linalg.norm(shifts - motions @ np.linalg.lstsq(motions, shifts)[0]))
+
     def improve(self, evidence: Evidence, pairs: Pairs | None, deform: bool = True) -> float:
         """Take one step, and return how far it moved the cells that both scans show."""
         softening = np.linalg.inv(np.eye(3) / INDEPENDENT_SAMPLES_PER_CELL + CELL_ERROR_MM**2 * evidence.stiffness)

@@ -46,7 +46,7 @@ def pair_up(mri: Landmarks, ct: Landmarks, click_error: float) -> Pairs:
     )
     if not (by_label or in_order):
         alone = [label for label in (*mri.labels, *ct.labels) if _only_in_one(label, mri_labels, ct_labels)]
-        named = f"; {', '.join(alone)} has no partner" if 0 < len(alone) < len(mri_labels) + len(ct_labels) else ""
+        named = f" (no partner: {'; '.join(alone)})" if 0 < len(alone) < len(mri_labels) + len(ct_labels) else ""
         raise InputError(
             f"The {len(mri_labels)} MRI landmarks and {len(ct_labels)} CT landmarks cannot be paired{named}. "
             "Place each point on both scans, with the same name or in the same order."
@@ -92,12 +92,15 @@ def find_problems(pairs: Pairs) -> dict[int, str]:
     """The pairs that the others contradict, each with "misplaced" or "swapped with ..."."""
     limit = WORST_SURPRISE * np.sqrt(2 * TISSUE_SHIFT_MM**2 + pairs.variance)
     # Distances between points need no fit, so gross errors cannot drag the judge along with them.
-    disagreement = np.abs(cdist(pairs.mri, pairs.mri) - cdist(pairs.ct, pairs.ct)) > limit
+    disagreement = np.abs(cdist(pairs.mri, pairs.mri) - cdist(pairs.ct, pairs.ct)) > 2 * limit
     kept = np.ones(len(pairs), bool)
     while (votes := (disagreement & kept).sum(1) * kept).any():
         kept[votes.argmax()] = False
     while kept.sum() >= FEWEST_PAIRS and (surprise := _surprises(pairs.only(kept))).max() > WORST_SURPRISE:
         kept[np.flatnonzero(kept)[surprise.argmax()]] = False
+    for at in np.flatnonzero(~kept):
+        kept[at] = True
+        kept[at] = _surprises(pairs.only(kept)).max() <= WORST_SURPRISE
     if kept.sum() < max(FEWEST_PAIRS, 0.6 * len(pairs)):
         raise InputError(
             f"The landmark pairs contradict each other, first of all {', '.join(pairs.only(~kept).labels[:4])}. "

@@ -14,7 +14,7 @@ from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
 from shapecontour.fusion.carrying import carry_structure
 from shapecontour.fusion.pairs import rigid_fit
-from shapecontour.fusion.registration import find_placement, register
+from shapecontour.fusion.registration import register, register_from_anywhere
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import CLICK_ERROR_MM, LEAST_JACOBIAN, PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import followed_by, jacobian_range, require_usable, shared_points, to_mri
@@ -110,16 +110,12 @@ def _fuse(
         to_diagnostic, correlation = yield from portion(align_mris(planning_mri, mri), 0.0, 0.25)
         flags += [*planning_mri.source.notes, *review.two_mris(to_diagnostic, correlation)]
         scans = scans.through(planning_mri, np.linalg.inv(to_diagnostic))
-    if fit:
-        rigid, is_mirrored = fit.rigid, False
-    else:
-        placement = yield from portion(find_placement(scans), 0.25, 0.3)
-        rigid, is_mirrored = placement.matrix, placement.is_mirrored
     # Even a spline that is to stay as it is gets a second opinion from the images.
-    match = yield from portion(register(scans, rigid, fit.used if fit and refine else None), 0.3, 0.95)
+    steps = register(scans, fit.rigid, fit.used if refine else None) if fit else register_from_anywhere(scans)
+    match = yield from portion(steps, 0.25, 0.95)
     yield Progress("Checking the fusion", 0.95)
     deformation = match.deformation
-    flags += review.images(match, scans, is_mirrored)
+    flags += review.images(match, scans)
     if fit and not refine:
         transform = fit.to_transform(deformation.cells)
         flags += review.second_opinion(transform, match, scans)

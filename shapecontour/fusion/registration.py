@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from shapecontour.errors import InputError
 from shapecontour.fusion.deformation import Deformation
 from shapecontour.fusion.likeness import BONE, CELL_MM, Evidence, Likeness
 from shapecontour.fusion.pairs import Pairs
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.search import Placement, ShiftSearch
+from shapecontour.geometry.levelset import bounding_box
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.shape.progress import Progress, Steps, portion
 
 # The sides of the boxes around the gland in which the scans are compared, and the voxels along each side of a cell.
 WIDE_MM, COARSE = 240.0, (2, 2, 2)
 CLOSE_MM, FINE = 160.0, (3, 5, 5)
+# In this window the couch vanishes, and skin and bone do not drown the edges between fat and muscle.
+SEARCH_WINDOW_HU = (-200, 300)
 CLEAR_LEAD = 2.0
 # Headers are usually right, so a pose that contradicts them must score this many times higher.
-HALF_TURN_HANDICAP, MIRROR_HANDICAP = 1.3, 1.02
+HALF_TURN_HANDICAP = 1.3
+MIRROR_SUSPICION = 0.9
+CLEAR_EDGE = 0.05
 # Pitch differs most between couches. A half turn is a header that mistakes prone for supine, or feet for head.
 TURNS_DEGREES = (
     *(sign * np.array(turn) for turn in ((15, 0, 0), (0, 0, 15), (0, 15, 0), (30, 0, 0)) for sign in (1, -1)),
@@ -35,11 +42,26 @@ class Match:
     explained: float
     """The share of the MRI's variance that the CT explains, over the cells where the CT shows an edge."""
     explained_at_bone: float
+    bone_bending_mm: float
+    explained_if_mirrored: float = 0.0
 
 
-def find_placement(scans: Scans) -> Steps[Placement]:
-    """The rigid pose, from any offset. Other orientations are tried only while no place stands out."""
-    search = ShiftSearch(scans.ct, scans.mri)
+def register_from_anywhere(scans: Scans) -> Steps[Match]:
+    placement, mirrored = yield from portion(_find_placement(scans), 0.0, 0.1)
+    match = yield from portion(register(scans, placement.matrix, None), 0.1, 0.9)
+    # A pelvis is nearly symmetric, so a mirrored scan would otherwise fuse well, with every lesion on the wrong side.
+    if mirrored.score > MIRROR_SUSPICION * placement.score:
+        with suppress(InputError):
+            rival = yield from portion(register(scans, mirrored.matrix, None), 0.9, 1.0)
+            return replace(match, explained_if_mirrored=rival.explained)
+    return match
+
+
+def _find_placement(scans: Scans) -> Steps[tuple[Placement, Placement]]:
+    """The best rigid pose and its mirror image. Other orientations are tried only while no place stands out."""
+    body = scans.ct.part(bounding_box(scans.ct.values > SEARCH_WINDOW_HU[0]))
+    scans.require_overlap(min(body.grid.shape) > 2)
+    search = ShiftSearch(body.with_values(np.clip(body.values, *SEARCH_WINDOW_HU)), scans.mri)
     best = search.best(np.eye(3))
     for number, turn in enumerate(TURNS_DEGREES):
         yield Progress("Finding the MRI's place on the CT", number / len(TURNS_DEGREES))
@@ -48,8 +70,7 @@ def find_placement(scans: Scans) -> Steps[Placement]:
         turned = search.best(Rotation.from_rotvec(turn, degrees=True).as_matrix())
         if turned.score > best.score * (HALF_TURN_HANDICAP if max(turn) == 180 else 1):
             best = turned
-    mirrored = search.best(best.matrix[:3, :3] * (-1, 1, 1))
-    return replace(best, is_mirrored=mirrored.score > MIRROR_HANDICAP * best.score)
+    return best, search.best(best.matrix[:3, :3] * (-1, 1, 1))
 
 
 def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Match]:
@@ -85,8 +106,9 @@ def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Matc
 
     yield from portion(settle("Refining around the gland", in_detail, True, 6, 0.08), 0.5, 1.0)
     final = evidence_of(close)
-    shares = [
-        float(np.average(final.explained, weights=final.seen**2 * np.minimum(contrast, 0.05) + 1e-12))
+    edges, bone = (
+        final.seen**2 * np.minimum(contrast, CLEAR_EDGE) + 1e-12
         for contrast in (close.contrast(), close.contrast(BONE))
-    ]
-    return Match(deformation, *shares)
+    )
+    explained, at_bone = (float(np.average(final.explained, weights=weights)) for weights in (edges, bone))
+    return Match(deformation, explained, at_bone, deformation.bending(near, bone))

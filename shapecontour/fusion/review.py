@@ -24,6 +24,7 @@ from shapecontour.shape.checks import share_outside
 
 LEAST_EXPLAINED = 0.22
 LEAST_EXPLAINED_AT_BONE = 0.16
+MOST_BONE_BENDING_MM = 2.9
 LEAST_MRI_CORRELATION = 0.6
 MOST_MRI_STRETCH = 0.1
 MOST_TURN_DEGREES = 50.0
@@ -53,17 +54,17 @@ def two_mris(matrix: np.ndarray, correlation: float) -> list[str]:
     return ["The two MRIs match poorly. Check that they are of one session, or fuse without the planning MRI."]
 
 
-def images(match: Match, scans: Scans, is_mirrored: bool = False) -> list[str]:
+def images(match: Match, scans: Scans) -> list[str]:
     rigid, flags = match.deformation.rigid, []
-    if is_mirrored:
+    if match.explained_if_mirrored > max(1.1 * match.explained, LEAST_EXPLAINED):
         flags.append("The scans match better with left and right exchanged. One may be mirrored or stacked in reverse.")
     if match.explained < LEAST_EXPLAINED:
         flags.append(
             f"The MRI matches the CT poorly ({match.explained:.0%} of its detail is explained). "
             "The fusion may have failed, or the scans may be of different patients."
         )
-    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE:
-        flags.append("The bones of the MRI and the CT do not line up. The scans may be of different patients.")
+    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or match.bone_bending_mm > MOST_BONE_BENDING_MM:
+        flags.append("The bones of the MRI do not fit those of the CT. The scans may be of different patients.")
     elif (degrees := np.degrees(Rotation.from_matrix(rigid[:3, :3]).magnitude())) > MOST_TURN_DEGREES:
         flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
@@ -105,7 +106,10 @@ def outcome(
     on_ct = carry_region(on_mri, transform, ct)
     outside = share_outside(Structure(part, on_ct), ct)
     if gland and outside > 0.9:
-        raise InputError(f"{ct.source.name} does not cover the gland of {mri.source.name}. Choose a CT that does.")
+        raise InputError(
+            f"The fusion puts the gland of {mri.source.name} outside {ct.source.name}. "
+            "Choose this patient's CT of the prostate, or give landmarks."
+        )
     if outside > 0.02:
         flags.append(f"The edge of the CT cuts {part}.")
     ratio = on_ct.volume_cc / on_mri.volume_cc

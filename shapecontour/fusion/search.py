@@ -16,6 +16,7 @@ SPACING_MM = 5.0
 MOST_VOXELS = 600_000
 LEAST_OVERLAP = 0.25
 PEAK_WIDTH_MM = 20.0
+TREND_VOXELS = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,6 @@ class Placement:
     score: float
     lead: float
     """The score over that of the best other peak."""
-    is_mirrored: bool = False
-    """Whether the scans would match better with left and right exchanged."""
 
 
 def shrunk(image: Image, spacing: float) -> Image:
@@ -71,7 +70,7 @@ class ShiftSearch:
         return Placement(matrix, score, score / max(float(scores.max()), 1e-6))
 
     def _blurred(self, image: Image) -> Image:
-        coarse = shrunk(image, self.spacing / 2)
+        coarse = shrunk(image, 0.6 * self.spacing)
         return coarse.smoothed(np.sqrt(np.maximum((self.spacing / 2) ** 2 - coarse.grid.spacing**2 / 6, 0)))
 
 
@@ -81,4 +80,6 @@ def _edge_directions(values: np.ndarray) -> np.ndarray:
     strength = (gradient**2).sum(0)
     typical = ndimage.uniform_filter(np.sqrt(strength), 7) ** 2
     a, b, c = gradient / np.sqrt(strength + 0.5 * typical + 0.1 * np.sqrt(strength).mean() ** 2 + 1e-12)
-    return np.array([a * b, a * c, b * c, (b * b - c * c) / 2, (2 * a * a - b * b - c * c) / np.sqrt(12)], np.float32)
+    edges = np.array([a * b, a * c, b * c, (b * b - c * c) / 2, (2 * a * a - b * b - c * c) / np.sqrt(12)], np.float32)
+    # Much anatomy runs head to foot, and so would match anywhere. Only departures from the local trend count.
+    return np.asarray(edges - ndimage.uniform_filter(edges, TREND_VOXELS, axes=(1, 2, 3)))
