@@ -156,7 +156,7 @@ def _means(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _divided(grid: Grid, division: tuple[int, ...]) -> Grid:
     parts = np.array(division)
-    return Grid(tuple((grid.shape * parts).tolist()), grid.to_points((1 / parts - 1) / 2), grid.axes / parts[:, None])
+    return Grid(tuple((parts * grid.shape).tolist()), grid.to_points((1 / parts - 1) / 2), grid.axes / parts[:, None])
 
 
 def _tissue_shares(hounsfield: np.ndarray) -> np.ndarray:
