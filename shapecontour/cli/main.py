@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,13 +33,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         report = arguments.handler(arguments)
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"shapecontour: {error}", file=sys.stderr)
         if arguments.json:
-            print(json.dumps({"error": str(error)}))
+            _show(json.dumps({"error": str(error)}))
         return 1
     except KeyboardInterrupt:
         print("shapecontour: stopped.", file=sys.stderr)
         return 130
-    print(json.dumps(report.data, indent=1) if arguments.json else report.text)
+    _show(json.dumps(report.data, indent=1) if arguments.json else report.text)
     return report.exit_code
+
+
+def _show(text: str) -> None:
+    """Print, even where the console lacks a name's letters or the reader has gone, as `head` does."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

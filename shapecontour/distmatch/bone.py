@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
-from shapecontour.distmatch.sampling import binned, values_and_gradients
+from shapecontour.distmatch.sampling import binned, blurred, values_and_gradients
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
@@ -92,8 +92,8 @@ class Reference:
         to_scan = np.eye(4)
         to_scan[:3, 3] = shift
         for blur, probes in ((5.0, self._probes[::3]), (2.0, self._probes)):
-            wanted = self.bone.smoothed(blur).sample(probes)
-            to_scan, correlation = _refined(to_scan, probes, wanted, bone.smoothed(blur))
+            wanted = blurred(self.bone, blur).sample(probes)
+            to_scan, correlation = _refined(to_scan, probes, wanted, blurred(bone, blur))
         return Alignment(np.linalg.inv(to_scan), correlation)
 
 

@@ -11,7 +11,6 @@ from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import Guide, Pulls
 from shapecontour.distmatch.template import Template
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.remeshing import neighbour_mean
 
 FACING_MM = 6.0
 """Pairing compares normals too, scaled by this, so that a wall is not paired with the opposite one."""
@@ -56,11 +55,11 @@ def toward_points(model: Model, points: Mapping[int, np.ndarray]) -> Guide:
 
 def offsets_to(outline: Mesh, mesh: Mesh) -> np.ndarray:
     """Smooth moves that lay a nearly fitting mesh on an outline."""
-    averaging, tree, offsets = neighbour_mean(mesh), KDTree(outline.vertices), np.zeros_like(mesh.vertices)
+    tree, offsets = KDTree(outline.vertices), np.zeros_like(mesh.vertices)
     for _ in range(4):
         nearest = tree.query(mesh.vertices + offsets)[1]
         gaps = ((outline.vertices[nearest] - mesh.vertices - offsets) * outline.normals[nearest]).sum(1, keepdims=True)
-        offsets = offsets + averaging @ (gaps * outline.normals[nearest])
+        offsets = offsets + mesh.neighbour_mean @ (gaps * outline.normals[nearest])
     return offsets
 
 

@@ -13,7 +13,7 @@ from shapecontour.distmatch.patches import Expectation
 from shapecontour.distmatch.template import Template
 from shapecontour.errors import InputError
 from shapecontour.geometry.contacts import Contact, lasting_contacts
-from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.mesh import Mesh, dots
 from shapecontour.geometry.structure import Structure
 from shapecontour.shape.components import Components, principal_components
 
@@ -71,6 +71,16 @@ class Model:
     @cached_property
     def mean_offsets(self) -> np.ndarray:
         return np.asarray(np.mean([day.offsets for day in self.days], 0, np.float32))
+
+    @cached_property
+    def mean_surfaces(self) -> list[Mesh]:
+        return self.surfaces(self.learned.mean)
+
+    @cached_property
+    def drawing_scatter(self) -> np.ndarray:
+        """At each vertex, the summed squares of how far the days' outlines lay from their mean."""
+        normals = np.concatenate([mesh.normals for mesh in self.mean_surfaces])
+        return np.asarray(sum(dots(day.offsets - self.mean_offsets, normals) ** 2 for day in self.days))
 
     @cached_property
     def contacts(self) -> list[Contact]:

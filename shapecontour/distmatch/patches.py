@@ -28,7 +28,7 @@ class Scale(NamedTuple):
 SCALES = (
     Scale(6.0, 4.5, 12.5, 7.0, 70, 8, 1.0),
     Scale(3.0, 2.2, 8.0, 4.0, 180, 6, 0.7),
-    Scale(1.5, 0.9, 5.2, 2.0, 360, 6, 0.5),
+    Scale(1.5, 0.85, 5.2, 2.0, 360, 6, 0.5),
 )
 DEPTHS = (-1.5, -0.5, 0.5, 1.5)
 PATCH_RADIUS = 0.3
@@ -100,7 +100,7 @@ class Expectation:
         scatter = (seen * (stack[:, :-3] - quantiles) ** 2).sum(0).mean(0)
         assumed = ASSUMED_SPREAD_HU**2 + ASSUMED_SLIP_MM**2 * (gradients**2).sum(0)
         variance = (ASSUMED_DAYS * assumed + scatter) / (ASSUMED_DAYS + days - 1) * (1 + 3 / days)
-        return cls(quantiles, gradients[:, None], 1 / variance, seen.any(0)[0])
+        return cls(quantiles, gradients[:, None], 1 / variance, np.asarray(seen[:, 0].any(0)))
 
 
 def patch_points(sites: np.ndarray, normals: np.ndarray, scale: Scale) -> np.ndarray:

@@ -22,6 +22,8 @@ BONE_CLEARANCE_MM = 4.0
 LEVEL_SPREAD_HU = 3.0
 """How far the level of the whole scan, or of one organ's contents, is expected to drift."""
 OVERSTEP = 1.2
+OPENING_STEPS = 4
+"""How long the competing starts run before one is chosen."""
 
 
 class Pulls(NamedTuple):
@@ -63,9 +65,11 @@ def fit_regionally(
     starts = (
         [start] if start else [rest, *(State(rest.weights + change, rest.levels) for change in model.template.starts)]
     )
-    best = min((list(matchers[0].descend(state)) for state in starts), key=lambda path: path[-1].cost)
-    yield from best
-    state = best[-1]
+    descents = [matchers[0].descend(state) for state in starts]
+    openings = [list(itertools.islice(descent, OPENING_STEPS)) for descent in descents]
+    best = int(np.argmin([opening[-1].cost for opening in openings]))
+    for state in itertools.chain(openings[best], descents[best]):
+        yield state
     for matcher in matchers[1:]:
         for state in matcher.descend(state):  # noqa: B020
             yield state
@@ -80,7 +84,7 @@ class _Matcher:
             model.expectations[scale],
         )
         self.mode_count = self.patches.modes.shape[1]
-        self.refresh = (1, 3, self.scale.steps)[scale]
+        self.refresh = (2, 3, self.scale.steps)[scale]
         self.members = np.insert(self.patches.inside, 0, 1, -1)
 
     def descend(self, state: State) -> Iterator[State]:
@@ -96,30 +100,31 @@ class _Matcher:
             drift = self._level_change(trust, residuals, levels)
             levels, residuals = levels + drift, residuals + self.members @ drift
 
-            weighted = trust * gradients
             departure = (weights - self.model.learned.mean)[: self.mode_count].ravel()
             restraint = self._prior_precision @ departure
-            terms = [(self.patches.modes, (weighted * residuals).sum((1, 2)), weighted, gradients)]
-            if self.guide:
-                pulls = self.guide(weights)
-                directions = pulls.directions.T.astype(np.float32)[:, None, None]
-                modes = self.model.template.vertex_modes[pulls.vertices, : self.mode_count]
-                forces = (pulls.stiffness * pulls.gaps * pulls.directions.T).astype(np.float32)
-                terms.append((modes, forces, np.float32(pulls.stiffness) * directions, directions))
-            if curvature is None or step % self.refresh == 0:
-                hessian = sum((_hessian(modes, *slopes) for modes, _, *slopes in terms), self._prior_precision)
+            terms = [_Term.of(self.patches.modes, trust, gradients, residuals), *self._guide_terms(weights)]
+            if curvature is None or step % (2 if self.guide else self.refresh) == 0:
+                hessian = sum((term.hessian() for term in terms), self._prior_precision)
                 curvature = linalg.cho_factor(hessian + np.diag(1e-5 * hessian.diagonal()), check_finite=False)
-            force = sum((forces @ modes).T.ravel() for modes, forces, *_ in terms) - restraint
+            force = sum((term.forces @ term.modes).T.ravel() for term in terms) - restraint
+            direction = linalg.cho_solve(curvature, force, check_finite=False)
+            # The Hessian may be a few steps old, so the length of the step comes from the present slopes.
+            bend = direction @ self._prior_precision @ direction + sum(term.bend_along(direction) for term in terms)
             weights = weights.copy()
-            weights[: self.mode_count] += OVERSTEP * linalg.cho_solve(curvature, force, check_finite=False).reshape(
-                -1, 3
-            )
+            weights[: self.mode_count] += OVERSTEP * (force @ direction) / max(bend, 1e-12) * direction.reshape(-1, 3)
 
             evidence = usable.sum(0)
             mismatch = (usable * np.log1p(surprise).mean(0)).sum()
             belief = departure @ restraint / (EVIDENCE * OUTLIER_DEVIATIONS**2 * len(values))
             outlying = (usable * (surprise / (1 + surprise)).mean(0)).sum(0) / np.where(evidence > 1, evidence, np.nan)
             yield State(weights, levels, float((mismatch + belief) / max(evidence.sum(), 1)), outlying, curvature)
+
+    def _guide_terms(self, weights: np.ndarray) -> Iterator[_Term]:
+        if self.guide:
+            pulls = self.guide(weights)
+            modes = self.model.template.vertex_modes[pulls.vertices, : self.mode_count]
+            directions, gaps = pulls.directions.T.astype(np.float32), pulls.gaps.astype(np.float32)
+            yield _Term.of(modes, pulls.stiffness, directions[:, None, None], gaps)
 
     @cached_property
     def _usable_at_rest(self) -> np.ndarray:
@@ -154,19 +159,32 @@ class _Matcher:
         return np.linalg.solve(normal, -slope).astype(np.float32)
 
 
-def _hessian(modes: np.ndarray, weighted: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """The sum over sites of (modes x modes) times the site's 3 x 3 gradient tensor."""
-    tensors = np.einsum("ipds,jpds->ijs", weighted, gradients)
+class _Term(NamedTuple):
+    """Linearised least squares, summed for each site into a force and a 3 x 3 stiffness."""
 
-    def gram(site_weights: np.ndarray) -> np.ndarray:
+    modes: np.ndarray
+    forces: np.ndarray
+    tensors: np.ndarray
+
+    @classmethod
+    def of(cls, modes: np.ndarray, trust: np.ndarray | float, gradients: np.ndarray, residuals: np.ndarray) -> _Term:
+        weighted = trust * gradients
+        return cls(modes, (weighted * residuals).sum((1, 2)), np.einsum("ipds,jpds->ijs", weighted, gradients))
+
+    def bend_along(self, direction: np.ndarray) -> float:
+        moves = (self.modes @ direction.reshape(-1, 3)).T
+        return float((self.tensors * moves * moves[:, None]).sum())
+
+    def hessian(self) -> np.ndarray:
+        hessian = np.empty((self.modes.shape[1], 3) * 2, np.float32)
+        for i in range(3):
+            hessian[:, i, :, i] = self._gram(self.tensors[i, i])
+        for i, j in itertools.combinations(range(3), 2):
+            both = self._gram(self.tensors[i, i] + self.tensors[j, j] + 2 * self.tensors[i, j])
+            hessian[:, i, :, j] = hessian[:, j, :, i] = (both - hessian[:, i, :, i] - hessian[:, j, :, j]) / 2
+        return hessian.reshape(3 * self.modes.shape[1], -1)
+
+    def _gram(self, site_weights: np.ndarray) -> np.ndarray:
         # A product of a matrix with itself takes BLAS half the time, so each block is built from such products.
-        scaled = modes * np.sqrt(np.maximum(site_weights, 0))[:, None]
+        scaled = self.modes * np.sqrt(np.maximum(site_weights, 0))[:, None]
         return np.asarray(scaled.T @ scaled)
-
-    hessian = np.empty((modes.shape[1], 3) * 2, np.float32)
-    for i in range(3):
-        hessian[:, i, :, i] = gram(tensors[i, i])
-    for i, j in itertools.combinations(range(3), 2):
-        both = gram(tensors[i, i] + tensors[j, j] + 2 * tensors[i, j])
-        hessian[:, i, :, j] = hessian[:, j, :, i] = (both - hessian[:, i, :, i] - hessian[:, j, :, j]) / 2
-    return hessian.reshape(3 * modes.shape[1], -1)

@@ -13,21 +13,22 @@ from shapecontour.distmatch.regional import State
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.mesh import Mesh, dots, lengths
 
-SAME_BONES = 0.9
-ANY_PELVIS = 0.3
+# Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
+# and under the third contouring refuses the scan.
+SAME_BONES, OTHER_BONES, ANY_PELVIS = 0.88, 0.7, 0.3
 MOST_TURN_DEGREES = 15.0
 METAL_HU, METAL_CC = 2200, 3.0
 CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
-POOR_MATCH = 0.3
-POOR_PART = 0.1
-VOLUME_FACTORS = {"Bladder": 3.0, "Rectum": 2.0}
+POOR_MATCH = 0.2
+POOR_PART = 0.08
+VOLUME_FACTORS = {"Bladder": 3.0, "Rectum": 2.5}
 VOLUME_FACTOR_OTHERWISE = 1.45
 """How many times larger than on any training day, or smaller, an organ may plausibly be."""
 MOST_SHIFT_MM = {"Bladder": 35.0}
 MOST_SHIFT_OTHERWISE_MM = 20.0
-CRUSHED_SHARE = 0.03
+CRUSHED_SHARE = 0.04
 FARTHEST_POINT_MM = 40.0
 
 
@@ -65,7 +66,9 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
     if np.trace(alignment.to_model[:3, :3]) < 1 + 2 * np.cos(np.radians(MOST_TURN_DEGREES)):
         yield f"The pelvis is turned by over {MOST_TURN_DEGREES:.0f} degrees from the planning scan."
     heights = np.concatenate([mesh.vertices[:, 2] for mesh in meshes])
-    metal = overview.grid.to_points(np.argwhere(overview.values > METAL_HU))[:, 2]
+    metal = overview.grid.to_points(
+        np.stack(np.unravel_index(np.flatnonzero(overview.values > METAL_HU), overview.grid.shape), 1)
+    )[:, 2]
     if np.sum((metal > heights.min()) & (metal < heights.max())) * overview.grid.voxel_volume > 1000 * METAL_CC:
         yield "Metal lies level with the organs, and its streaks may hide their edges."
 
@@ -78,13 +81,13 @@ def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterat
         factor = VOLUME_FACTORS.get(role, VOLUME_FACTOR_OTHERWISE)
         if not min(trained) / factor < mesh.volume_cc < max(trained) * factor:
             yield f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training."
-        shift = min(np.linalg.norm(mesh.centroid - day.centroids[index]) for day in model.days)
+        shift = lengths(mesh.centroid - [day.centroids[index] for day in model.days]).min()
         if shift > MOST_SHIFT_MM.get(role, MOST_SHIFT_OTHERWISE_MM):
             yield f"{name} lies {shift:.0f} mm from where it lay on any training day."
 
 
-def match_flags(model: Model, state: State) -> Iterator[str]:
-    for name, (overall, poor_share, crushed_share) in zip(model.names, match_scores(model, state), strict=True):
+def match_flags(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[str]:
+    for name, (overall, poor_share, crushed_share) in zip(model.names, match_scores(model, state, fitted), strict=True):
         if overall > POOR_MATCH:
             yield f"{name} matches the scan poorly."
         elif poor_share > POOR_PART:
@@ -93,15 +96,14 @@ def match_flags(model: Model, state: State) -> Iterator[str]:
             yield f"{name} had to be bent into an implausible shape."
 
 
-def match_scores(model: Model, state: State) -> Iterator[tuple[float, float, float]]:
+def match_scores(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[tuple[float, float, float]]:
     """For each structure: its mean misfit, the share of it that fits badly, and the share that is crushed or folded."""
     assert state.misfit is not None
     patches = model.template.patches[-1]
-    usual, fitted = model.surfaces(model.learned.mean), model.surfaces(state.weights)
-    for index, (before, after) in enumerate(zip(usual, fitted, strict=True)):
+    for index, (before, after) in enumerate(zip(model.mean_surfaces, fitted, strict=True)):
         misfit = state.misfit[(patches.owner == index) & patches.on_surface & np.isfinite(state.misfit)]
-        areas = np.linalg.norm(before.triangle_vectors, axis=1)
-        facing = (before.triangle_vectors * after.triangle_vectors).sum(1) / np.maximum(areas, 1e-9) ** 2
+        areas = lengths(before.triangle_vectors)
+        facing = dots(before.triangle_vectors, after.triangle_vectors) / np.maximum(areas, 1e-9) ** 2
         crushed = float(np.average(facing < 0.2 * np.median(facing), weights=areas))
         yield (float(misfit.mean()), float(np.mean(misfit > 0.5)), crushed) if len(misfit) else (1.0, 1.0, crushed)
 

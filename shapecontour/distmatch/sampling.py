@@ -50,6 +50,24 @@ def binned(image: Image, spacing: float) -> Image:
     return Image(np.divide(values, factors.prod(), dtype=np.float32), grid, image.source)
 
 
+def blurred(image: Image, sigma: float) -> Image:
+    """Blurred until each value averages over `sigma` millimetres, the width of its own voxel included.
+
+    Passes of three taps, since at a voxel or two they take a fifth of the time of scipy's filter.
+    """
+    values = image.values
+    for axis, variance in enumerate((sigma / image.grid.spacing) ** 2 - 1 / 12):
+        passes = int(np.ceil(variance / 0.65)) if variance > 0.06 else 0
+        for _ in range(passes):
+            flow = np.moveaxis(np.diff(values, axis=axis), axis, 0)
+            flow *= np.float32(variance / passes / 2)
+            values = values.copy() if values is image.values else values
+            along = np.moveaxis(values, axis, 0)
+            along[:-1] += flow
+            along[1:] -= flow
+    return image.with_values(values)
+
+
 def moved(image: Image, matrix: np.ndarray) -> Image:
     """The same voxels, placed by a rigid 4 x 4 matrix."""
     rotation = matrix[:3, :3]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ from shapecontour.geometry.contacts import settled
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
+from shapecontour.geometry.region import Deferred
 from shapecontour.geometry.remeshing import even_surface
 from shapecontour.shape.checks import require_same_patient, require_scan
 from shapecontour.shape.contouring import Contouring
@@ -93,16 +95,16 @@ def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyCon
     overview = overview_of(ct)
     alignment = model.reference.align(overview)
     ct, overview = moved(ct, alignment.to_model), moved(overview, alignment.to_model)
-    meshes = model.surfaces(model.learned.mean)
+    meshes = model.mean_surfaces
     review.require_coverage(model, ct, alignment, meshes)
     flags = (*ct.source.notes, *review.scan_flags(model, overview, alignment, meshes), *review.method_flags(method))
     fit = Fit(model, np.linalg.inv(alignment.to_model), ct.grid, flags, meshes)
-    yield _progress(fit, "Aligned on bone", 0.1, None, meshes)
+    yield _progress(fit, "Aligned on bone", 0.1, None, meshes.copy)
     part = near(ct, meshes)
     if method == "global":
         rings, histograms = (np.array([getattr(day, name) for day in model.days]) for name in ("rings", "histograms"))
         for fraction, cost, meshes in fit_globally(part, rings, histograms, modes):
-            yield _progress(fit, "Matching histograms", 0.1 + 0.8 * fraction, cost, meshes)
+            yield _progress(fit, "Matching histograms", 0.1 + 0.8 * fraction, cost, meshes.copy)
         fit = replace(fit, meshes=[even_surface(mesh) for mesh in meshes])
     elif method == "regional":
         if not model.population:
@@ -132,14 +134,20 @@ def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyC
 def _followed(fit: Fit, states: Iterator[State]) -> Steps[Fit]:
     stages = [f"Matching patches {scale.site_spacing:.0f} mm apart" for scale in SCALES for _ in range(scale.steps)]
     for step, state in enumerate(states):
-        meshes = fit.model.surfaces(state.weights)
-        yield _progress(fit, stages[step], 0.15 + 0.8 * step / len(stages), state.cost, meshes)
-    return replace(fit, meshes=meshes, state=state)
+        surfaces = partial(fit.model.surfaces, state.weights)
+        yield _progress(fit, stages[step], 0.15 + 0.8 * step / len(stages), state.cost, surfaces)
+    return replace(fit, meshes=surfaces(), state=state)
 
 
-def _progress(fit: Fit, stage: str, fraction: float, cost: float | None, meshes: Sequence[Mesh]) -> Progress:
-    placed = {name: mesh.transformed(fit.to_scan) for name, mesh in zip(fit.model.names, meshes, strict=True)}
-    return Progress(stage, fraction, cost, placed)
+def _progress(
+    fit: Fit, stage: str, fraction: float, cost: float | None, meshes: Callable[[], Sequence[Mesh]]
+) -> Progress:
+    placed = cache(
+        lambda: dict(zip(fit.model.names, (mesh.transformed(fit.to_scan) for mesh in meshes()), strict=True))
+    )
+    return Progress(
+        stage, fraction, cost, {name: Deferred(partial(lambda key: placed()[key], name)) for name in fit.model.names}
+    )
 
 
 def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Sequence[int]) -> DailyContouring:
@@ -148,7 +156,7 @@ def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Seque
     flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
     errors: Sequence[np.ndarray | None] = [None] * len(meshes)
     if final.state:
-        flags += review.match_flags(model, final.state)
+        flags += review.match_flags(model, final.state, final.meshes)
         errors = [
             error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
             for error, fitted, mesh in zip(expected_errors(model, final.state), final.meshes, meshes, strict=True)

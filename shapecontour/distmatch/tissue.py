@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.sampling import binned
+from shapecontour.distmatch.sampling import binned, blurred
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
@@ -36,8 +36,7 @@ def soft_tissue_pyramid(ct: Image, bone_distance: Image, bladder: Mesh | None) -
     pyramid, image = [], ct.with_values(values)
     for scale in reversed(SCALES):
         image = binned(image, scale.voxel)
-        blur = np.sqrt(np.maximum(scale.blur**2 - image.grid.spacing**2 / 12, 0))
-        pyramid.append(image.smoothed(np.where(blur > image.grid.spacing / 4, blur, 0)))
+        pyramid.append(blurred(image, scale.blur))
     return pyramid[::-1]
 
 

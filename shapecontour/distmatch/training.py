@@ -15,7 +15,7 @@ from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
 from shapecontour.distmatch.model import Day, Model
 from shapecontour.distmatch.regional import fit_regionally, resting_state
-from shapecontour.distmatch.review import SAME_BONES
+from shapecontour.distmatch.review import OTHER_BONES
 from shapecontour.distmatch.rings import corresponding_rings
 from shapecontour.distmatch.sampling import moved
 from shapecontour.distmatch.template import build_template
@@ -24,7 +24,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
-from shapecontour.geometry.remeshing import even_surface, neighbour_mean
+from shapecontour.geometry.remeshing import even_surface
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.names import standard_name
 from shapecontour.shape.checks import require_same_patient
@@ -88,7 +88,7 @@ def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[
         raise InputError(f"{name} is already day {known.index(fingerprint) + 1} of the model. Take that day out first.")
     overview = overview_of(ct)
     alignment = model.reference.align(overview)
-    if alignment.correlation < SAME_BONES and not any_patient:
+    if alignment.correlation < OTHER_BONES and not any_patient:
         raise InputError(
             f"The bones of {name} do not match those of the model's first scan. "
             "Check that it is the same patient, or train across patients with --population."
@@ -147,7 +147,7 @@ def _recorded(
 def _notes(structures: Sequence[Structure], outlines: Sequence[Mesh]) -> tuple[str, ...]:
     notes = [note for structure in structures for note in structure.notes]
     for structure, outline in zip(structures, outlines, strict=True):
-        if (count := connected_components(neighbour_mean(outline))[0]) > 1:
+        if (count := connected_components(outline.neighbour_mean)[0]) > 1:
             notes.append(
                 f"{structure.name} has {count} separate surfaces. The regional method keeps the pieces of the first "
                 "day; the global method keeps the largest loop of each slice."

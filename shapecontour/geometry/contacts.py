@@ -11,11 +11,12 @@ from scipy.spatial import KDTree
 
 from shapecontour.geometry.crossing import untangled
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.remeshing import neighbour_mean
+from shapecontour.geometry.mesh import Mesh, dots
 
 CLEARANCE_MM = 0.3
 """A little more than a flat triangle departs from the curved surface through its corners."""
+DEEPEST_MM = 12.0
+"""How deep one push reaches. A deeper overlap is worn away from its rim, push by push."""
 DRAWING_SLIP = 0.03
 """The share of a structure that may stray across a neighbour while the two still count as apart or nested."""
 
@@ -55,11 +56,11 @@ def settled(meshes: Sequence[Mesh], contacts: Sequence[Contact], fixed: Sequence
     meshes = list(meshes)
     unchecked = set(range(len(meshes)))
     for _ in range(4):
-        for _ in range(10):
-            pushed = [pair for contact in contacts for pair in _resolve(meshes, contact, fixed)]
-            unchecked.update(pushed)
-            if not pushed:
-                break
+        moved = set(range(len(meshes)))
+        for _ in range(15):
+            disturbed = [contact for contact in contacts if moved & {contact.first, contact.second}]
+            moved = {index for contact in disturbed for index in _resolve(meshes, contact, fixed)}
+            unchecked |= moved
         repaired = {index: sound for index in unchecked if (sound := untangled(meshes[index])) is not meshes[index]}
         meshes = [repaired.get(index, mesh) for index, mesh in enumerate(meshes)]
         unchecked = set()
@@ -77,7 +78,7 @@ def _resolve(meshes: list[Mesh], contact: Contact, fixed: Sequence[int]) -> list
     for (own, other, _), push in zip(sides, pushes, strict=True):
         if push is not None:
             share = 0.5 if (own in fixed) == (other in fixed) else 0.05 if own in fixed else 0.95
-            spread = 0.3 * push + 0.7 * (neighbour_mean(meshes[own]) @ push)
+            spread = 0.3 * push + 0.7 * (meshes[own].neighbour_mean @ push)
             meshes[own] = meshes[own].with_vertices(meshes[own].vertices + share * spread)
             moved.append(own)
     return moved
@@ -85,17 +86,28 @@ def _resolve(meshes: list[Mesh], contact: Contact, fixed: Sequence[int]) -> list
 
 def _push_clear(mesh: Mesh, other: Mesh, side: float) -> np.ndarray | None:
     """The moves that put `mesh` outside (`side` 1) or inside (-1) of `other`; None if it is there already."""
-    low, high = other.vertices.min(0) - 1, other.vertices.max(0) + 1
-    near = np.flatnonzero(((mesh.vertices > low) & (mesh.vertices < high)).all(1) | (side < 0))
+    near = _within_box(mesh.vertices, other.vertices, 1.0 if side > 0 else np.inf)
     if len(near) == 0:
         return None
-    distances, nearest = KDTree(other.vertices, balanced_tree=False).query(mesh.vertices[near], eps=0.05)
+    facing = _within_box(other.vertices, mesh.vertices[near], DEEPEST_MM)
+    tree = KDTree(other.vertices[facing], balanced_tree=False, compact_nodes=False)
+    distances, nearest = tree.query(mesh.vertices[near], distance_upper_bound=DEEPEST_MM)
+    found = np.isfinite(distances)
+    near, distances, nearest = near[found], distances[found], facing[nearest[found]]
     away = side * other.normals[nearest]
-    heights = ((mesh.vertices[near] - other.vertices[nearest]) * away).sum(1)
+    heights = dots(mesh.vertices[near] - other.vertices[nearest], away)
     # Beside a sharp tip, a distant point can lie below the tip's tangent plane without being inside.
     offending = (heights < CLEARANCE_MM) & (distances < 3 + 2 * np.abs(heights))
     if not (heights[offending] < CLEARANCE_MM / 2).any():
         return None
     push = np.zeros_like(mesh.vertices)
-    push[near[offending]] = (1.3 * CLEARANCE_MM - 1.1 * heights[offending, None]) * away[offending]
+    push[near[offending]] = (1.5 * CLEARANCE_MM - 1.1 * heights[offending, None]) * away[offending]
     return push
+
+
+def _within_box(points: np.ndarray, around: np.ndarray, margin: float) -> np.ndarray:
+    within = [
+        (own > other.min() - margin) & (own < other.max() + margin)
+        for own, other in zip(points.T, around.T, strict=True)
+    ]
+    return np.flatnonzero(within[0] & within[1] & within[2])

@@ -5,65 +5,68 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import KDTree
 
-from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.remeshing import neighbour_mean, smooth_solid
+from shapecontour.geometry.mesh import Mesh, dots, lengths
+from shapecontour.geometry.remeshing import smooth_solid
 
 
 def crossing_triangles(mesh: Mesh) -> np.ndarray:
-    """The triangles that pierce, or are pierced by, another that they do not touch by a corner."""
-    corners = mesh.vertices[mesh.triangles]
-    centres = corners.mean(1)
-    radii = np.linalg.norm(corners - centres[:, None], axis=2).max(1)
-    suspects = np.flatnonzero(_in_two_sided_cells(centres, mesh.triangle_vectors, 2 * radii.max()))
-    first, second = suspects[KDTree(centres[suspects]).query_pairs(2 * radii.max(), output_type="ndarray").T]
-    near = np.linalg.norm(centres[first] - centres[second], axis=1) < radii[first] + radii[second]
-    first, second = first[near], second[near]
-    apart = ~(mesh.triangles[first, :, None] == mesh.triangles[second, None, :]).any((1, 2))
+    """Triangles that pierce, or are pierced by, another that they do not touch by a corner."""
+    suspects = np.flatnonzero(_near_a_fold(mesh)[mesh.triangles].any(1))
+    if len(suspects) == 0:
+        return suspects
+    triangles = mesh.triangles[suspects]
+    corners = mesh.vertices[triangles]
+    centres, low, high = corners.mean(1), corners.min(1), corners.max(1)
+    first, second = KDTree(centres).query_pairs(np.percentile((high - low).max(1), 98), np.inf, output_type="ndarray").T
+    for axis in range(3):
+        overlap = (low[first, axis] <= high[second, axis]) & (low[second, axis] <= high[first, axis])
+        first, second = first[overlap], second[overlap]
+    apart = ~(triangles[first, :, None] == triangles[second, None, :]).any((1, 2))
     first, second = first[apart], second[apart]
     crossed = _pierces(corners[first], corners[second]) | _pierces(corners[second], corners[first])
-    return np.union1d(first[crossed], second[crossed])
+    return np.asarray(suspects[np.union1d(first[crossed], second[crossed])])
 
 
 def untangled(mesh: Mesh) -> Mesh:
     """The mesh itself if it is sound. Small folds are ironed out; otherwise it is rebuilt from its filled volume."""
-    for _ in range(4):
+    for _ in range(5):
         crossing = crossing_triangles(mesh)
         if len(crossing) == 0:
             return mesh
-        averaging, vertices = neighbour_mean(mesh), mesh.vertices.copy()
-        folded = averaging @ np.bincount(mesh.triangles[crossing].ravel(), minlength=len(vertices)) > 0
+        if len(crossing) > 0.02 * len(mesh.triangles):
+            break
+        folded = np.bincount(mesh.triangles[crossing].ravel(), minlength=len(mesh.vertices)) > 0
+        folded = mesh.neighbour_mean @ folded > 0
+        ironing, vertices = mesh.neighbour_mean[np.flatnonzero(folded)], mesh.vertices.copy()
         for _ in range(8):
-            vertices[folded] = (averaging @ vertices)[folded]
+            vertices[folded] = ironing @ vertices
         mesh = mesh.with_vertices(vertices)
-    return smooth_solid(mesh, 1.5).surface() if len(crossing_triangles(mesh)) else mesh
+    return smooth_solid(mesh, 1.8).surface()
 
 
-def _in_two_sided_cells(centres: np.ndarray, normals: np.ndarray, reach: float) -> np.ndarray:
-    """Which triangles have, within `reach`, neighbours that face well away from the rest.
+def _near_a_fold(mesh: Mesh) -> np.ndarray:
+    """Vertices at a crease, or close to a part of the surface that faces the other way.
 
-    Where all face one way the surface is a height field and cannot cross itself, which spares most exact tests.
+    A closed surface cannot cross itself without one or the other, which spares most of the exact tests.
     """
-    suspect = np.zeros(len(centres), bool)
-    normals = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
-    scaled = (centres - centres.min(0)) / (4 * reach)
-    # Two points within a quarter of a cell share a cell in at least one of four diagonally shifted lattices.
-    for shift in (0.0, 0.25, 0.5, 0.75):
-        index = (scaled + shift).astype(int)
-        cell = np.ravel_multi_index(tuple(index.T), index.max(0) + 1)
-        facing = np.stack([np.bincount(cell, part) for part in normals.T], 1)
-        suspect |= np.bincount(cell, (facing[cell] * normals).sum(1) <= 0)[cell] > 0
-    return suspect
+    reach = np.percentile(lengths(mesh.vertices[mesh.edges[:, 0]] - mesh.vertices[mesh.edges[:, 1]]), 90)
+    pairs = KDTree(mesh.vertices, balanced_tree=False).query_pairs(reach, output_type="ndarray")
+    near = np.zeros(len(mesh.vertices), bool)
+    near[pairs[dots(mesh.normals[pairs[:, 0]], mesh.normals[pairs[:, 1]]) < 0.2]] = True
+    least = 0.4 * lengths(mesh.triangle_vectors)
+    for corner in mesh.triangles.T:
+        near[mesh.triangles[dots(mesh.normals[corner], mesh.triangle_vectors) < least]] = True
+    return near
 
 
 def _pierces(piercing: np.ndarray, pierced: np.ndarray) -> np.ndarray:
     """Whether any side of each first triangle passes through the second."""
-    a, b, c = np.moveaxis(pierced, 1, 0)[:, :, None]
-    normal = np.cross(b - a, c - a)
-    heights = ((piercing - a) * normal).sum(2)
-    next_heights = np.roll(heights, -1, 1)
-    straddles = heights * next_heights < 0
-    share = heights / np.where(straddles, heights - next_heights, 1)
-    hit = piercing + share[..., None] * (np.roll(piercing, -1, 1) - piercing)
-    for start, end in ((a, b), (b, c), (c, a)):
-        straddles &= (np.cross(end - start, hit - start) * normal).sum(2) > 0
-    return np.asarray(straddles.any(1))
+    normals = np.cross(pierced[:, 1] - pierced[:, 0], pierced[:, 2] - pierced[:, 0])
+    heights = dots(piercing - pierced[:, :1], normals[:, None])
+    pair, side = np.nonzero(heights * np.roll(heights, -1, 1) < 0)
+    start, end = (pair, side), (pair, (side + 1) % 3)
+    share = heights[start] / (heights[start] - heights[end])
+    hits = piercing[start] + share[:, None] * (piercing[end] - piercing[start])
+    spokes = pierced[pair] - hits[:, None]
+    inside = (dots(np.cross(spokes, np.roll(spokes, -1, 1)), normals[pair, None]) > 0).all(1)
+    return np.bincount(pair[inside], minlength=len(piercing)) > 0

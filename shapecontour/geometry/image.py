@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import scipy
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from shapecontour.geometry.grid import Grid
 
@@ -57,14 +57,14 @@ class Image:
     def sample(self, points: ArrayLike, order: int = 1) -> np.ndarray:
         """Values at points shaped (..., 3). Past the edge, the edge's value holds."""
         indices = self.grid.to_indices(points)
-        found = ndimage.map_coordinates(self.values, indices.reshape(-1, 3).T, np.float32, order, mode="nearest")
+        found = scipy.ndimage.map_coordinates(self.values, indices.reshape(-1, 3).T, np.float32, order, mode="nearest")
         return found.reshape(indices.shape[:-1])
 
     def smoothed(self, sigma: ArrayLike) -> Image:
         """Blurred by a Gaussian of `sigma` millimetres, one number or one for each array axis."""
         voxels = np.asarray(sigma) / self.grid.spacing
         return self.with_values(
-            ndimage.gaussian_filter(self.values, voxels, output=np.float32, mode="nearest", truncate=3.0)
+            scipy.ndimage.gaussian_filter(self.values, voxels, output=np.float32, mode="nearest", truncate=3.0)
         )
 
     def resampled(self, grid: Grid, transform: sitk.Transform | None = None, outside: float | None = None) -> Image:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -87,7 +87,7 @@ def distance_map(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     distance = np.empty(mask.shape, np.float32)
     own = np.indices(mask.shape, np.int32)
     for side, sign in ((mask, -1), (~mask, 1)):
-        nearest = ndimage.distance_transform_edt(side, spacing, return_distances=False, return_indices=True)
+        nearest = scipy.ndimage.distance_transform_edt(side, spacing, return_distances=False, return_indices=True)
         steps = np.abs((nearest - own)[:, side])
         to_centre = np.linalg.norm(steps * np.asarray(spacing, np.float32)[:, None], axis=0)
         distance[side] = sign * to_centre * (1 - 0.5 / np.maximum(steps.max(0, initial=0), 1))

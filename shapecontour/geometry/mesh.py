@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.region import Region
@@ -46,7 +47,9 @@ class Mesh(Region):
         return polydata
 
     def with_vertices(self, vertices: np.ndarray) -> Mesh:
-        return Mesh(vertices, self.triangles)
+        moved = Mesh(vertices, self.triangles)
+        moved.__dict__.update({name: vars(self)[name] for name in ("edges", "neighbour_mean") if name in vars(self)})
+        return moved
 
     def transformed(self, matrix: np.ndarray) -> Mesh:
         """Moved by a 4 x 4 affine matrix, which may mirror."""
@@ -56,32 +59,39 @@ class Mesh(Region):
     @cached_property
     def triangle_vectors(self) -> np.ndarray:
         """Each triangle's outward normal times its area."""
-        a, b, c = self.vertices[self.triangles.T]
+        a, b, c = self.vertices.take(self.triangles.T, 0)
         return np.cross(b - a, c - a) / 2
 
     @cached_property
     def vertex_areas(self) -> np.ndarray:
-        return self._shared_among_corners(np.linalg.norm(self.triangle_vectors, axis=1))
+        return self._shared_among_corners(lengths(self.triangle_vectors))
 
     @cached_property
     def normals(self) -> np.ndarray:
         """Outward unit normals at the vertices."""
         summed = np.stack([self._shared_among_corners(part) for part in self.triangle_vectors.T], 1)
-        return summed / np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
+        return summed / np.maximum(lengths(summed), 1e-12)[:, None]
 
     @cached_property
     def edges(self) -> np.ndarray:
         directed = self.triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)
         return directed[directed[:, 0] < directed[:, 1]]
 
+    @cached_property
+    def neighbour_mean(self) -> scipy.sparse.csr_array:
+        """The matrix that averages a value over each vertex and its neighbours."""
+        own = np.arange(len(self.vertices))
+        rows, columns = np.concatenate([self.edges, self.edges[:, ::-1], np.stack([own, own], 1)]).T
+        return scipy.sparse.csr_array((1 / np.bincount(rows)[rows], (rows, columns)), shape=(len(own), len(own)))
+
     @property
     def volume_cc(self) -> float:
-        return float(self._cone_volumes().sum() / 1000)
+        return float(self._cone_volumes.sum() / 1000)
 
     @property
     def centroid(self) -> np.ndarray:
-        volumes = self._cone_volumes()
-        return np.asarray(volumes @ self.vertices[self.triangles].sum(1) / (4 * volumes.sum()))
+        volumes = self._cone_volumes
+        return np.asarray(0.75 * self._shared_among_corners(volumes) @ self.vertices / volumes.sum())
 
     def surface(self) -> Mesh:
         return self
@@ -106,11 +116,20 @@ class Mesh(Region):
         function.FunctionValue(numpy_to_vtk(np.ascontiguousarray(points, float), deep=True), distances)
         return np.array(vtk_to_numpy(distances))
 
+    @cached_property
     def _cone_volumes(self) -> np.ndarray:
-        return np.asarray((self.vertices[self.triangles[:, 0]] * self.triangle_vectors).sum(1) / 3)
+        return dots(self.vertices[self.triangles[:, 0]], self.triangle_vectors) / 3
 
     def _shared_among_corners(self, per_triangle: np.ndarray) -> np.ndarray:
         return np.bincount(self.triangles.ravel(), np.repeat(per_triangle / 3, 3), len(self.vertices))
+
+
+def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("...x,...x->...", first, second))
+
+
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(dots(vectors, vectors))
 
 
 def apply_affine(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

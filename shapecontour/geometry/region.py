@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,3 +40,16 @@ class Region(ABC):
     @property
     def centroid(self) -> np.ndarray:
         return self.surface().centroid
+
+
+class Deferred(Region):
+    """A surface that is built only if someone looks at it, such as one step of a fit."""
+
+    def __init__(self, build: Callable[[], Mesh]) -> None:
+        self._build = build
+
+    def surface(self) -> Mesh:
+        return self._build()
+
+    def mask(self, grid: Grid) -> np.ndarray:
+        return self.surface().mask(grid)

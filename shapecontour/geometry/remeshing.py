@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -21,13 +20,14 @@ def even_surface(region: Region) -> Mesh:
     edge = _edge_length(region.surface())
     field = smooth_solid(region, edge / 2).field
     mesh = LevelSet(field.part((slice(None, None, 2),) * 3)).surface()
-    averaging = neighbour_mean(mesh)
     for _ in range(6):
-        mesh = mesh.with_vertices(averaging @ mesh.vertices)
+        mesh = mesh.with_vertices(mesh.neighbour_mean @ mesh.vertices)
         inner, outer = (field.sample(mesh.vertices + side * edge / 4 * mesh.normals) for side in (-1, 1))
         height = (inner + outer) / np.maximum(outer - inner, 0.05) * edge / 4
         mesh = mesh.with_vertices(mesh.vertices - np.clip(height, -edge / 2, edge / 2)[:, None] * mesh.normals)
-    return mesh
+    # Flat triangles lie just inside a curved surface; a slight inflation gives the volume back.
+    missing = 1000 * (region.volume_cc - mesh.volume_cc) / max(mesh.vertex_areas.sum(), 1e-9)
+    return mesh.with_vertices(mesh.vertices + np.clip(missing, -edge / 20, edge / 20) * mesh.normals)
 
 
 def smooth_solid(region: Region, spacing: float) -> LevelSet:
@@ -36,14 +36,6 @@ def smooth_solid(region: Region, spacing: float) -> LevelSet:
     blurred = Image(np.float32(0.5) - region.mask(grid), grid).smoothed(spacing)
     # Blurring shrinks what is convex; subtracting the effect of a second blur undoes that.
     return LevelSet(blurred.with_values(2 * blurred.values - blurred.smoothed(spacing).values))
-
-
-def neighbour_mean(mesh: Mesh) -> sparse.csr_array:
-    """The matrix that averages a value over each vertex and its neighbours."""
-    count = len(mesh.vertices)
-    linked = sparse.coo_array((np.ones(len(mesh.edges)), tuple(mesh.edges.T)), shape=(count, count))
-    linked = linked + linked.T + sparse.eye_array(count)
-    return sparse.csr_array(sparse.diags_array(1 / linked.sum(1)) @ linked)
 
 
 def _edge_length(surface: Mesh) -> float:

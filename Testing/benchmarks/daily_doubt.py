@@ -1,0 +1,99 @@
+"""Hard and corrupted daily scans, simulated: accuracy, flags, and whether uncertainty follows error."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from shapecontour import distmatch
+from shapecontour.errors import InputError
+from shapecontour.geometry.measures import dice
+from shapecontour.geometry.remeshing import even_surface
+from shapecontour.shape.progress import finish
+from Testing.benchmarks.common import parser_for, print_table
+from Testing.benchmarks.courses import TEST_DAYS, add_tuning_switch, courses
+from Testing.benchmarks.daily_variants import CORRUPTED, HARD
+
+ORDINARY = "Ordinary day"
+BAD, GOOD = 0.75, 0.88
+
+
+def trials(course, other_patient, planning_bladder_cc):
+    """(Kind, case, the sizes of the models that have not seen it)."""
+    rng = np.random.default_rng(course.seed)
+    days = {day: course.exact(day) for day in range(1, 15)}
+    for day, case in days.items():
+        yield ORDINARY, case, (1, 10) if day in TEST_DAYS else (1,)
+    for number, (kind, make) in enumerate({**HARD, **CORRUPTED}.items()):
+        yield kind, make(days[TEST_DAYS[(number + course.seed) % 5]], rng, planning_bladder_cc), (1, 10)
+    yield "Another patient", other_patient.exact(10 + course.seed % 5), (1, 10)
+
+
+def scored(case, model):
+    """The result, or None if refused, and each whole organ's Dice on the grid of its exact contour."""
+    try:
+        result = finish(distmatch.segment(case.image, model))
+    except InputError:
+        return None, [0.0] * len(case.structures)
+    grids = [exact.region.field.grid.padded(30) for exact in case.structures]
+    return result, [
+        dice(found.region.mask(grid), exact.region.mask(grid))
+        for found, exact, grid in zip(result.structures, case.structures, grids, strict=True)
+    ]
+
+
+def point_errors(result, case):
+    for found, exact in zip(result.structures, case.structures, strict=True):
+        errors = np.abs(even_surface(exact.region).signed_distance(found.region.vertices[::10]))
+        yield from zip(found.uncertainty[::10], errors, strict=True)
+
+
+def main(argv=None):
+    parser = parser_for(__doc__)
+    add_tuning_switch(parser)
+    every = courses(parser.parse_args(argv))
+    runs, points = defaultdict(list), []
+    for course in every:
+        models, other = course.models(), next(other for other in every if other.pelvis != course.pelvis)
+        for kind, case, sizes in trials(course, other, models[1].days[0].volumes[2]):
+            for size in sizes:
+                result, scores = scored(case, models[size])
+                runs[kind].append((size, result is None or bool(result.flags), *scores))
+                if kind == ORDINARY and len(sizes) == 2:
+                    points += point_errors(result, case)
+
+    rows = []
+    for kind, table in ((kind, np.array(listed)) for kind, listed in runs.items()):
+        means = [" / ".join(f"{mean:.2f}" for mean in table[table[:, 0] == size, 2:].mean(0)) for size in (1, 10)]
+        unflagged = table[table[:, 1] == 0, 2:]
+        rows.append(
+            [
+                kind,
+                *means,
+                f"{table[:, 1].sum():.0f} of {len(table)}",
+                f"{unflagged.min():.2f}" if len(unflagged) else "",
+            ]
+        )
+    header = ["Scan", "One scan", "Ten scans", "Flagged or refused", "Lowest Dice without a flag"]
+    print_table("Mean Dice: prostate / rectum / bladder; a refusal counts as 0", header, rows)
+
+    table = np.concatenate(list(runs.values()))
+    doubted, lowest = table[:, 1], table[:, 2:].min(1)
+    bands = {f"under {BAD}": lowest < BAD, "between": (lowest >= BAD) & (lowest <= GOOD), f"over {GOOD}": lowest > GOOD}
+    rows = [
+        [name, band.sum(), f"{doubted[band].sum():.0f} ({doubted[band].mean():.0%})"] for name, band in bands.items()
+    ]
+    print_table("Doubt", ["Lowest Dice of the run", "Runs", "Flagged or refused"], rows)
+
+    stated, real = np.array(points).T
+    fifths = np.array_split(np.argsort(stated), 5)
+    rows = [
+        [name, *(f"{np.sqrt(np.mean(mm[fifth] ** 2)):.2f}" for fifth in fifths)]
+        for name, mm in (("Stated", stated), ("Real", real))
+    ]
+    title = f"Uncertainty on ordinary days, by fifths (rank correlation {spearmanr(stated, real)[0]:.2f})"
+    print_table(title, ["RMS error (mm)", "Surest", "2", "3", "4", "Least sure"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""Hard and corrupted versions of a simulated day. Each takes a case with exact contours and returns another."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from shapecontour.distmatch import Case
+from shapecontour.distmatch.sampling import binned
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.levelset import Voxels, distance_map
+from shapecontour.geometry.structure import Structure
+
+PROSTATE, RECTUM, BLADDER = range(3)
+
+
+def coordinates(grid):
+    """x, y and z of an axial grid, shaped to broadcast."""
+    z, y, x = np.ogrid[tuple(map(slice, grid.shape))]
+    return [
+        (start + step * index).astype(np.float32)
+        for start, step, index in zip(grid.origin, grid.spacing[::-1], (x, y, z), strict=True)
+    ]
+
+
+def repainted(case, values):
+    return Case(case.image.with_values(np.clip(values, -1024, 3071).astype(np.int16)), case.structures)
+
+
+def lumen(case, organ):
+    """The share of each voxel that lies inside the organ's wall."""
+    inner = ndimage.binary_erosion(case.structures[organ].region.mask(case.image.grid), np.ones((1, 5, 5)))
+    return case.image.with_values(inner).smoothed((0, 0.8, 0.8)).values
+
+
+def warped(case, organ, displacement_at):
+    """Soft tissue near the organ moved by the velocity `displacement_at(points)`; bone stays."""
+    ct = case.image
+    coarse = binned(ct, 4.0)
+    grid = coarse.grid
+    to_organ = distance_map(case.structures[organ].region.mask(grid), grid.spacing)
+    pieces, _ = ndimage.label(coarse.values > 170)
+    bone = (pieces > 0) & (np.bincount(pieces.ravel())[pieces] > 300) & (to_organ > 0)
+    free = np.exp(-((np.maximum(to_organ, 0) / 20) ** 2)) * np.clip(distance_map(bone, grid.spacing) / 10, 0, 1)
+    if organ == BLADDER:
+        free *= np.clip(distance_map(case.structures[PROSTATE].region.mask(grid), grid.spacing) / 10, 0, 1)
+    points = grid.points()
+    field = -free[..., None] * displacement_at(points) / 8
+    for _ in range(3):
+        field = field + np.stack([Image(part, grid).sample(points + field) for part in np.moveaxis(field, -1, 0)], -1)
+    vectors = sitk.Compose([Image(part.copy(), grid).to_sitk() for part in np.moveaxis(field, -1, 0)])
+    transform = sitk.DisplacementFieldTransform(vectors)
+    structures = [
+        Structure(each.name, Voxels(each.region.field.resampled(ct.grid, transform, 1.0).values < 0, ct.grid))
+        for each in case.structures
+    ]
+    return repainted(Case(ct, structures), ct.resampled(ct.grid, transform).values)
+
+
+def bladder_filled(case, planning_cc, factor):
+    """The bladder brought to about `factor` times its planning volume."""
+    for _ in range(2):
+        bladder = case.structures[BLADDER].region
+        neck = np.append(bladder.centroid[:2], bladder.surface().vertices[:, 2].min())
+        strain = np.log(factor * planning_cc / bladder.volume_cc) * np.array([0.3, 0.35, 0.45])
+        case = warped(case, BLADDER, lambda points, neck=neck, strain=strain: (points - neck) * strain)
+        if abs(case.structures[BLADDER].region.volume_cc / planning_cc / factor - 1) < 0.1:
+            break
+    return case
+
+
+def hip_implant(case, rng, sides=(1,), streak_hu=250):
+    x, y, z = coordinates(case.image.grid)
+    values, gland = case.image.values.astype(np.float32), case.structures[PROSTATE].region.centroid
+    for side in sides:
+        dx, dy, dz = x - gland[0] - side * 88, y - gland[1] + 5, z - gland[2] - 20
+        radius, angle = np.hypot(dx, dy), np.arctan2(dy, dx)
+        rays = sum(np.sin(count * angle + rng.uniform(0, 7)) for count in (11, 23, 37)) / 2
+        shadow = 1.5 * (len(sides) - 1) * np.exp(-((dy / 18) ** 2))
+        values += streak_hu * (rays - shadow) * 25 / (radius + 5) * (np.abs(dz) < 24)
+        values[radius**2 + dz**2 < 22**2] = 3071
+    return repainted(case, values)
+
+
+def filled(case, organ, hu):
+    return repainted(case, case.image.values + lumen(case, organ) * (hu - case.image.values))
+
+
+def offset_set_up(case, rng):
+    """The patient 40 mm off in the same field of view."""
+    direction, grid = rng.normal(size=3), case.image.grid
+    shifted = Grid(grid.shape, grid.origin + 40 * direction / np.linalg.norm(direction) * (1, 1, 0.5), grid.axes)
+    return Case(case.image.resampled(shifted, outside=-1000), case.structures)
+
+
+def resliced(case, thickness, rng):
+    grid = Grid.covering(case.image.grid.corners(), (thickness, 1.0, 1.0))
+    image = case.image.smoothed((1.2, 0, 0)) if thickness > 3 else case.image
+    image = image.resampled(grid)
+    return noisy(Case(image, case.structures), rng, 15) if thickness < 3 else Case(image, case.structures)
+
+
+def cropped(case, below, above):
+    """Only the slices from `below` to `above` millimetres around the prostate."""
+    heights = case.image.grid.slice_heights - case.structures[PROSTATE].region.centroid[2]
+    kept = np.flatnonzero((heights >= below) & (heights <= above))
+    return Case(case.image.part((slice(kept[0], kept[-1] + 1), slice(None), slice(None))), case.structures)
+
+
+def noisy(case, rng, hu, blur=0.0):
+    noise = case.image.with_values(rng.standard_normal(case.image.grid.shape, np.float32)).smoothed(blur).values
+    return repainted(case, case.image.values + hu * noise / noise.std())
+
+
+def cone_beam(case, rng):
+    x, y, z = (
+        along - middle for along, middle in zip(coordinates(case.image.grid), case.image.grid.centre, strict=True)
+    )
+    cupping = 70 * ((x / 140) ** 2 + (y / 110) ** 2) + rng.uniform(-0.25, 0.25) * x + rng.uniform(-0.2, 0.2) * z
+    return noisy(repainted(case, rng.uniform(0.85, 1) * case.image.values + cupping + rng.uniform(-90, 10)), rng, 18)
+
+
+def mirrored(case, axis):
+    grid = case.image.grid
+    structures = [Structure(s.name, Voxels(np.flip(s.region.mask(grid), axis), grid)) for s in case.structures]
+    return Case(case.image.with_values(np.flip(case.image.values, axis).copy()), structures)
+
+
+def shrunk(case, organ, strain):
+    centre = case.structures[organ].region.centroid
+    return warped(case, organ, lambda points: (centre - points) * strain)
+
+
+# Each maker takes (case, rng, the planning bladder's volume).
+HARD = {
+    "Hip implant with streaks": lambda case, rng, _: hip_implant(case, rng),
+    "Contrast in the bladder": lambda case, rng, _: filled(case, BLADDER, rng.uniform(150, 500)),
+    "Bladder at half volume": lambda case, _, cc: bladder_filled(case, cc, 0.5),
+    "Bladder at double volume": lambda case, _, cc: bladder_filled(case, cc, 2.0),
+    "Rectum full of gas": lambda case, *_: filled(case, RECTUM, -950),
+    "40 mm set-up offset": lambda case, rng, _: offset_set_up(case, rng),
+    "1 mm slices": lambda case, rng, _: resliced(case, 1.0, rng),
+    "5 mm slices": lambda case, rng, _: resliced(case, 5.0, rng),
+    "Short scan, 90 mm": lambda case, *_: cropped(case, -40, 50),
+    "Cone-beam shading": lambda case, rng, _: cone_beam(case, rng),
+}
+CORRUPTED = {
+    "Two implants, heavy streaks": lambda case, rng, _: hip_implant(case, rng, (-1, 1), 900),
+    "Mirrored left to right": lambda case, *_: mirrored(case, 2),
+    "Mirrored head to foot": lambda case, *_: mirrored(case, 0),
+    "Blotches of 120 HU": lambda case, rng, _: noisy(case, rng, 120, 3.0),
+    "Scan ends at the prostate": lambda case, *_: cropped(case, -200, 0),
+    "Bladder at a fifth": lambda case, _, cc: bladder_filled(case, cc, 0.2),
+    "Bladder at five times": lambda case, _, cc: bladder_filled(case, cc, 5.0),
+    "Prostate shrunk to a third": lambda case, *_: shrunk(case, PROSTATE, 0.42),
+    "Rectum pushed 30 mm aside": lambda case, *_: warped(case, RECTUM, lambda _: np.array([30.0, 8, 0])),
+}

@@ -1,0 +1,39 @@
+import pytest
+
+from shapecontour import distmatch
+from shapecontour.distmatch.phantom import phantom_day
+from shapecontour.geometry.measures import dice
+from shapecontour.shape.progress import finish
+
+
+@pytest.fixture(scope="session")
+def days():
+    return [phantom_day(day) for day in range(5)]
+
+
+@pytest.fixture(scope="session")
+def today(days):
+    return days[4]
+
+
+@pytest.fixture(scope="session")
+def planning_model(days):
+    return finish(distmatch.train(days[:1]))
+
+
+@pytest.fixture(scope="session")
+def model(days, planning_model):
+    return finish(distmatch.train(days[1:4], planning_model))
+
+
+@pytest.fixture(scope="session")
+def result(today, model):
+    return finish(distmatch.segment(today.image, model))
+
+
+@pytest.fixture(scope="session")
+def scores(today):
+    """Each structure's Dice against today's exact contours."""
+    grid = today.image.grid
+    exact = {structure.name: structure.region.mask(grid) for structure in today.structures}
+    return lambda found: [dice(each.region.mask(grid), exact[each.name]) for each in found.structures]

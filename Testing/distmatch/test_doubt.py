@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from shapecontour import distmatch
+from shapecontour.distmatch.phantom import phantom_day
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Source
+from shapecontour.geometry.solids import ellipsoid
+from shapecontour.shape.progress import finish
+
+
+def flags_of(image, model, **options):
+    return " ".join(finish(distmatch.segment(image, model, **options)).flags)
+
+
+def slices(image, low, high):
+    return image.part((slice(low, high), slice(None), slice(None)))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda ct: replace(ct, source=Source(modality="MR")), "modality MR"),
+        (lambda ct: replace(ct, values=ct.values + 1100, source=Source()), "Hounsfield"),
+        (lambda ct: ct.with_values(np.zeros_like(ct.values)), "blank"),
+        (lambda ct: ct.with_values(np.where(ct.values > 900, np.nan, ct.values)), "not numbers"),
+        (lambda ct: ct.with_values(ct.values.clip(max=90)), "bones were not found"),
+        (lambda ct: slices(ct, 20, 22), "only 2 slice"),
+        (lambda ct: slices(ct, 0, 28), "does not cover Bladder"),
+        (lambda ct: replace(ct, source=replace(ct.source, patient_id="OTHER")), "different patients"),
+    ],
+)
+def test_what_is_certainly_wrong_is_refused(spoil, cause, today, model):
+    with pytest.raises(InputError, match=cause):
+        flags_of(spoil(today.image), model)
+
+
+def test_another_patients_anatomy_is_flagged_when_the_ids_are_overridden(model):
+    assert "another patient" in flags_of(phantom_day(0, seed=5).image, model, allow_different_patient=True)
+
+
+def test_an_organ_cut_by_the_scan_is_flagged(today, model):
+    assert "Rectum is cut by the edge" in flags_of(slices(today.image, 14, None), model)
+
+
+def test_metal_is_flagged(today, model):
+    implant = ellipsoid(today.structures[0].region.centroid + np.array([88, 0, 18]), 18).mask(today.image.grid)
+    assert "Metal" in flags_of(today.image.with_values(np.where(implant, 3000, today.image.values)), model)
+
+
+def test_a_missing_organ_is_flagged(today, model):
+    gone = ellipsoid(today.structures[0].region.centroid, (28, 20, 22)).mask(today.image.grid)
+    assert "Prostate" in flags_of(today.image.with_values(np.where(gone, -95, today.image.values)), model)
+
+
+def test_a_scans_own_problems_become_flags(today, model):
+    noted = replace(today.image, source=replace(today.image.source, notes=("A slice is missing.",)))
+    assert flags_of(noted, model) == "A slice is missing."
+
+
+def test_a_correction_far_from_its_organ_is_refused(result):
+    with pytest.raises(InputError, match="from Prostate"):
+        finish(distmatch.correct(result, {"Prostate": result.structures[0].region.centroid + 100}))
