@@ -96,48 +96,20 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
 
 def _segment(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
-    from shapecontour.io.images import read_image
-    from shapecontour.io.output import check_output
-    from shapecontour.io.structures import check_structures_output, write_structures, written_labels
 
-    out, overwrite, labels = arguments.out, arguments.overwrite, arguments.labels
-    model = distmatch.load_model(arguments.model)
-    ct = read_image(arguments.image, arguments.series)
-    check_structures_output(out, ct, overwrite, [arguments.model])
-    if arguments.picture:
-        check_output(arguments.picture, overwrite, [arguments.model, *ct.source.files])
-    result = run_with_bar(
-        distmatch.segment(
-            ct,
-            model,
-            arguments.method,
-            modes=arguments.modes,
-            allow_different_patient=arguments.allow_different_patient,
-        )
+    names = ("modes", "series", "picture", "labels", "allow_different_patient", "overwrite")
+    chosen = {name: getattr(arguments, name) for name in names}
+    report = run_with_bar(
+        distmatch.segment_files(arguments.image, arguments.model, arguments.out, arguments.method, **chosen)
     )
-    notes = write_structures(result.structures, ct, out, labels=labels, flags=result.flags, overwrite=overwrite)
-    if arguments.picture:
-        from shapecontour.io.pictures import draw_contours, write_picture
-
-        write_picture(draw_contours(ct, result.structures), arguments.picture, overwrite)
-
-    values = written_labels(result.structures, out, labels)
-    report = {
-        "out": str(out),
-        "method": arguments.method,
-        "labels": values,
-        "notes": notes,
-        **distmatch.summarise(result),
-    }
-    rows = [["Structure", "Volume (cc)", "Shift from planning" if result.shifts else ""]]
+    rows = [["Structure", "Volume (cc)", "Shift from planning" if "shift_note" in report else ""]]
     rows += [[name, f"{row['volume_cc']:.1f}", row.get("shift", "")] for name, row in report["structures"].items()]
-    legend = ", ".join(f"{name}={value}" for name, value in values.items())
-    written = f"Wrote {out}{f' ({legend})' if legend else ''}; computing took {result.seconds:.1f} s."
+    legend = ", ".join(f"{name}={value}" for name, value in report["labels"].items())
     lines = [
         table(rows),
         report.get("shift_note"),
-        *(f"Note: {note}" for note in notes),
-        flag_lines(result.flags),
-        written,
+        *(f"Note: {note}" for note in report["notes"]),
+        flag_lines(report["flags"]),
+        f"Wrote {arguments.out}{f' ({legend})' if legend else ''}; computing took {report['seconds']:.1f} s.",
     ]
     return Report(report, "\n".join(filter(None, lines)))

@@ -1,6 +1,7 @@
 """DistMatchSeg: a patient's own mesh model, fitted to each day's CT by matching intensity distributions."""
 
 from shapecontour.distmatch.cases import Case, CaseFiles
+from shapecontour.distmatch.files import segment_files
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.segmenting import METHODS, DailyContouring, correct, segment
 from shapecontour.distmatch.storage import describe, load_model, save_model
@@ -19,6 +20,7 @@ __all__ = [
     "load_model",
     "save_model",
     "segment",
+    "segment_files",
     "shift_in_words",
     "summarise",
     "train",
