@@ -13,7 +13,7 @@ from shapecontour import __version__
 from shapecontour.errors import InputError
 
 # Each has `register(commands)`, and imports the numerical libraries only inside its handlers so that --help is instant.
-COMMAND_MODULES = ("demo", "inspect", "convert", "compare", "distmatch", "fuse", "lssm")
+COMMAND_MODULES = ("demo", "inspect", "convert", "compare", "distmatch", "fuse", "lssm", "batch", "evaluate")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,7 +27,7 @@ VIEWS = {
 
 
 def draw_contours(image: Image, structures: Sequence[Structure], references: Sequence[Structure] = ()) -> Pillow.Image:
-    """Cuts through the first structure's centroid, with `structures` in their colours over `references` in white."""
+    """`structures` in colour over `references` in white, cut through the first reference, or the first structure."""
     drawn = [(each, (255, 255, 255), 1) for each in references]
     drawn += [(each, colour_of(each, position), 2) for position, each in enumerate(structures)]
     drawn = [entry for entry in drawn if not entry[0].region.is_empty]
@@ -51,6 +52,13 @@ def draw_contours(image: Image, structures: Sequence[Structure], references: Seq
         pen.text((8, 6), title, "white", font_size=15, stroke_width=2, stroke_fill="black")
         picture.paste(panel, (column * PANEL_PIXELS, 0))
     return picture
+
+
+def jpeg_bytes(picture: Pillow.Image) -> bytes:
+    """Colour keeps its full resolution, or thin contours would fade to grey."""
+    stream = io.BytesIO()
+    picture.save(stream, "JPEG", quality=80, subsampling=0)
+    return stream.getvalue()
 
 
 def write_picture(picture: Pillow.Image, path: Path, overwrite: bool = False) -> None:

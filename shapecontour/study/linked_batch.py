@@ -1,0 +1,73 @@
+"""A batch of MRIs, each with its CT if the row has one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from shapecontour import linked
+from shapecontour.errors import InputError
+from shapecontour.io.cohort import CohortRow
+from shapecontour.io.structures import Labels
+from shapecontour.shape.progress import Steps
+from shapecontour.study.batching import Run, rows_with_scans
+from shapecontour.study.courses import require_choices
+from shapecontour.study.ledger import Job, Summary
+from shapecontour.study.naming import row_files
+
+SCANS = ["mri", "ct"]
+WITH_CT = (*SCANS, "planning_mri", "mri_landmarks", "ct_landmarks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkedBatch:
+    """The default `model` is the shipped one."""
+
+    model: Path | None = None
+    method: str = "learned"
+    route: str | None = None
+    labels: Labels = None
+    allow_different_patient: bool = False
+
+    def read(self, cohort: Path) -> list[CohortRow]:
+        require_choices([self.method], linked.METHODS, "method")
+        require_choices([self.route], [None, *linked.ROUTES], "route")
+        if linked.load_model(self.model).kind == "ct":
+            raise InputError(
+                f"{self.model} is of the kind ct, which needs the gland's centre on each scan. "
+                "Choose a model with an MRI half, or run `lssm segment` with --ct-centre."
+            )
+        return rows_with_scans(cohort, "mri")
+
+    def contour(self, run: Run) -> Steps[None]:
+        model, jobs = Path(self.model or linked.SHIPPED_MODEL).absolute(), {}
+        settings = repr(("lssm", self.method, self.route, self.labels, self.allow_different_patient))
+        for row, name in run.names("mri").items():
+            used = WITH_CT if row.ct else ("mri",)
+            files = {column: path for column, path in row_files(row).items() if column in used}
+            outputs = {scan: run.file_name(name, scan, files[scan]) for scan in SCANS if scan in files}
+            files["model"] = model
+            make = partial(self._contour_patient, files, outputs)
+            jobs[row] = Job(run.out, tuple(outputs.values()), files, settings, make)
+        yield from run.perform(jobs, "Contouring")
+
+    def _contour_patient(self, files: Mapping[str, Path], outputs: Mapping[str, str], folder: Path) -> Steps[Summary]:
+        if ("mri_landmarks" in files) != ("ct_landmarks" in files):
+            raise InputError("Landmarks are given on one scan only. Fill both landmark columns, or neither.")
+        report = yield from linked.segment_files(
+            mri=files["mri"],
+            out=folder / outputs["mri"],
+            ct=files.get("ct"),
+            ct_out=folder / outputs["ct"] if "ct" in files else None,
+            model=files["model"],
+            method=self.method,
+            planning_mri=files.get("planning_mri"),
+            landmarks=(files["mri_landmarks"], files["ct_landmarks"]) if "ct_landmarks" in files else None,
+            route=self.route if "ct" in files else None,
+            labels=self.labels,
+            allow_different_patient=self.allow_different_patient,
+        )
+        figures = {f"Volume on {scan.upper()} (cc)": report[scan]["volume_cc"] for scan in outputs}
+        return {"flags": report["flags"], "notes": report["notes"], "seconds": report["seconds"], "figures": figures}

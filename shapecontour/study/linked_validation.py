@@ -1,0 +1,229 @@
+"""Validating prostate contouring on MRI and CT, for each kind of model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from shapecontour import linked
+from shapecontour.errors import InputError
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.cohort import CohortRow, read_cohort
+from shapecontour.linked import CT, MRI
+from shapecontour.linked.cases import require_usable
+from shapecontour.linked.training import FEWEST_CASES, fused_case
+from shapecontour.shape.contouring import Contouring
+from shapecontour.shape.progress import Progress, Steps, portion
+from shapecontour.study.courses import Reading, require_choices
+from shapecontour.study.folds import across_patients, same_patients
+from shapecontour.study.shape_curves import linked_curve
+from shapecontour.study.tasks import Failure, attempt
+from shapecontour.study.trials import UNFITTED, Arm, Entry, Findings, Fold, case_label
+from shapecontour.study.validation import Design, design_across
+
+SHIPPED = "shipped"
+KINDS = (SHIPPED, *linked.KINDS)
+TARGETS = {MRI: "Prostate on MRI", CT: "Prostate on CT"}
+KEPT_AROUND_GLAND_MM = 90.0
+SEEN_BEFORE = (
+    "The MRI appearance of {} is the shipped one, which learned from the NCI-ISBI 2013 scans. If this cohort holds "
+    "any of them, or scans made from them, those were not unseen and the figures are too good."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkedValidation(Reading):
+    kinds: Sequence[str] = ()
+    """Of KINDS, where `shipped` is the shipped model as it is. By default, those that the table can train."""
+    methods: Sequence[str] = linked.METHODS
+    appearance: str = SHIPPED
+    """`own` learns the MRI appearance in each fold, which takes minutes."""
+    route: str | None = None
+    """Of linked.ROUTES. `linked` applies only to the kinds with a CT half."""
+    recipe: linked.Recipe | None = None
+
+    def read(self, cohort: Path) -> list[CohortRow]:
+        require_choices(self.kinds or KINDS, KINDS, "kind of model")
+        require_choices(self.methods, linked.METHODS, "method")
+        require_choices([self.appearance], (SHIPPED, "own"), "source of appearance")
+        require_choices([self.route], [None, *linked.ROUTES], "route")
+        rows = read_cohort(cohort, ["patient"])
+        if not any(row.mri_structures or row.ct_structures for row in rows):
+            raise InputError(f"{cohort} has no mri_structures to score against. Add the clinic's contours.")
+        return rows
+
+    def taking_part(self, rows: Sequence[CohortRow]) -> list[CohortRow]:
+        return [row for row in rows if row.mri_structures or row.ct_structures]
+
+    def check(self, row: CohortRow) -> Steps[Entry]:
+        yield Progress("Reading", 0.0)
+        if row.ct_structures and not row.ct:
+            raise InputError(f"Line {row.line} has ct_structures but no ct. Fill it in.")
+        fuses = _trains(row, "fused") and "fused" in (self.kinds or KINDS)
+        case = self._case(row, with_ct=fuses or bool(row.ct_structures))
+        for kind in ("mri", "ct", "expert"):
+            if _trains(row, kind):
+                require_usable(case, kind, self.allow_different_patient)
+        scans, glands = filter(None, (case.mri, case.ct)), filter(None, (case.mri_gland, case.ct_gland))
+        entry = Entry.of(row, list(scans), glands)
+        if not fuses:
+            return entry
+        fused = yield from attempt(partial(fused_case, case, self.allow_different_patient))
+        if isinstance(fused, Failure):
+            return replace(entry, notes=(*entry.notes, f"{case_label(row)} trains no fused model. {fused.message}"))
+        return replace(entry, carried=fused[0].ct_gland, notes=(*entry.notes, *fused[1]))
+
+    def design(self, entries: Sequence[Entry], folds: int | None) -> Design:
+        kinds = list(dict.fromkeys(self.kinds)) or _possible_kinds([entry.row for entry in entries])
+        arms = [Arm(kind, method) for kind in kinds for method in self._methods(kind)]
+        expected = {
+            entry.row: [(arm, TARGETS[modality]) for arm in arms for modality in _tested_on(entry.row, arm.kind)]
+            for entry in entries
+        }
+        for kind in kinds:
+            if not any(_tested_on(entry.row, kind) for entry in entries):
+                needed = "ct with ct_structures" if kind == "ct" else "mri with mri_structures"
+                raise InputError(f"No row can test a model of the kind {kind}. Fill in {needed}.")
+        patients = same_patients(entries, not self.allow_different_patient)
+        split = across_patients(patients, None if kinds == [SHIPPED] else folds)
+        sentence, cautions = design_across(patients, split, 1 if kinds == [SHIPPED] else FEWEST_CASES + 1)
+        if kinds == [SHIPPED]:
+            sentence = f"The shipped model, as it is, on {len(patients)} patient{'s' * (len(patients) > 1)}."
+        if borrowers := [kind for kind in kinds if kind == SHIPPED or (kind != "ct" and self.appearance == SHIPPED)]:
+            cautions.insert(0, SEEN_BEFORE.format(", ".join(borrowers)))
+        if "ct" in kinds:
+            cautions.append("The kind ct cannot find the gland, so it was given the centroid of the reference.")
+        if self.route != "linked" and {"fused", "expert"} & set(kinds):
+            cautions.append(
+                "The CT contour is the MRI's, placed by fusion, so the kinds hardly differ. "
+                "To test their CT halves, use --route linked."
+            )
+        sentence += " The unfitted mean is the model's mean shape, placed on the centroid of the reference."
+        return Design("Prostate on MRI and CT", sentence, cautions, split, arms, expected)
+
+    def test(self, fold: Fold, arms: Sequence[Arm]) -> Steps[Findings]:
+        findings, kinds = Findings(fold.number), list(dict.fromkeys(arm.kind for arm in arms))
+        models = yield from portion(self._models(fold.training, kinds), 0.0, 0.5)
+        for done, entry in enumerate(fold.tested):
+            row, reached = entry.row, 0.5 + 0.5 * done / len(fold.tested)
+            case = self._case(row, with_ct=bool(row.ct_structures))
+            for arm in (arm for arm in arms if _tested_on(row, arm.kind)):
+                model = models[arm.kind]
+                if isinstance(model, Failure):
+                    findings.failures[row, arm] = replace(model, message=f"Training failed. {model.message}")
+                    continue
+                steps = attempt(partial(self._try_arm, model, arm, row, case, findings))
+                if failure := (yield from portion(steps, reached, reached)):
+                    findings.failures[row, arm] = failure
+        return findings
+
+    def _methods(self, kind: str) -> list[str]:
+        return list(dict.fromkeys((*(["intensity"] if kind == "ct" else self.methods), UNFITTED)))
+
+    def _case(self, row: CohortRow, with_ct: bool) -> linked.Case:
+        """The outlines as an expert model reads them, and with a CT the aids to fusion as a fused model does."""
+        read = partial(
+            linked.read_case, labels=self.labels, rois=self.rois, allow_different_patient=self.allow_different_patient
+        )
+        case = read(row, "expert" if with_ct else "mri")
+        if not (case.mri and case.ct):
+            return case
+        aids = read(replace(row, mri=None, mri_structures=None, ct=None), "fused")
+        return replace(case, planning_mri=aids.planning_mri, landmarks=aids.landmarks)
+
+    def _models(self, entries: Sequence[Entry], kinds: Sequence[str]) -> Steps[dict[str, linked.LinkedModel | Failure]]:
+        cases = {}
+        for entry in (entry for entry in entries if any(_trains(entry.row, kind) for kind in kinds)):
+            yield Progress("Reading", 0.0)
+            cases[entry.row] = self._training_case(entry, any(kind not in (SHIPPED, "mri") for kind in kinds))
+        models: dict[str, linked.LinkedModel | Failure] = {}
+        appearance: str | linked.LinkedModel = self.appearance
+        for done, kind in enumerate(kinds):
+            if kind == SHIPPED:
+                models[kind] = linked.load_model()
+                continue
+            if kind == "fused":
+                chosen = [replace(cases[entry.row], ct_gland=entry.carried) for entry in entries if entry.carried]
+            else:
+                chosen = [case for row, case in cases.items() if _trains(row, kind)]
+            steps = attempt(partial(self._train, chosen, kind, appearance))
+            model = models[kind] = yield from portion(steps, done / len(kinds), (done + 1) / len(kinds))
+            if appearance == "own" and not isinstance(model, Failure) and model.networks:
+                appearance = model
+        return models
+
+    def _training_case(self, entry: Entry, with_ct: bool) -> linked.Case:
+        """Training looks at a CT only near the gland, and a fold of whole CTs would not fit in memory."""
+        case = self._case(entry.row, with_ct and bool(entry.row.ct_structures or entry.carried))
+        ct, gland = case.ct, case.ct_gland or entry.carried
+        if ct and gland:
+            ct = ct.part(ct.grid.box_around(gland.region.surface().vertices, KEPT_AROUND_GLAND_MM))
+            ct = ct.with_values(ct.values.copy())
+        return replace(case, ct=ct, planning_mri=None)
+
+    def _train(
+        self, cases: Sequence[linked.Case], kind: str, appearance: str | linked.LinkedModel
+    ) -> Steps[linked.LinkedModel]:
+        """A fused model is an expert one whose CT outlines were carried, which `check` has done already."""
+        model = yield from linked.train(
+            cases,
+            "expert" if kind == "fused" else kind,
+            appearance=appearance,
+            recipe=self.recipe,
+            allow_different_patient=self.allow_different_patient,
+        )
+        return replace(model, kind=kind)
+
+    def _try_arm(
+        self, model: linked.LinkedModel, arm: Arm, row: CohortRow, case: linked.Case, findings: Findings
+    ) -> Steps[None]:
+        results = {} if arm.method == UNFITTED else (yield from self._segment(model, arm.method, case))
+        for modality in _tested_on(row, arm.kind):
+            scan, reference = case.outlined(modality)
+            assert scan and reference
+            if arm.method == UNFITTED:
+                half = modality if modality in model.modalities else MRI
+                mean = Structure("Prostate", model.mean_shape(reference.region.centroid, half))
+                results[modality] = Contouring((mean,), ())
+                if half == modality:
+                    findings.curves.append(linked_curve(f"{arm.kind}, {half}", model, half, reference.region))
+            findings.score(row, arm, scan, results[modality], {TARGETS[modality]: replace(reference, name="Prostate")})
+
+    def _segment(self, model: linked.LinkedModel, method: str, case: linked.Case) -> Steps[dict[str, Contouring]]:
+        if model.kind == "ct":
+            assert case.ct_gland
+            result = yield from linked.segment(None, case.ct, model, method, ct_centre=case.ct_gland.region.centroid)
+        else:
+            has_route = case.ct and (self.route != "linked" or CT in model.modalities)
+            result = yield from linked.segment(
+                case.mri,
+                case.ct,
+                model,
+                method,
+                planning_mri=case.planning_mri,
+                landmarks=case.landmarks,
+                route=self.route if has_route else None,
+                allow_different_patient=self.allow_different_patient,
+            )
+        found = {MRI: (result.mri, result.mri_flags), CT: (result.ct, result.flags)}
+        return {name: Contouring((gland,), flags, result.seconds) for name, (gland, flags) in found.items() if gland}
+
+
+def _trains(row: CohortRow, kind: str) -> bool:
+    return kind != SHIPPED and all(getattr(row, column) for column in linked.REQUIRED_COLUMNS[kind])
+
+
+def _tested_on(row: CohortRow, kind: str) -> list[str]:
+    on_ct = [CT] * bool(row.ct_structures)
+    return on_ct if kind == "ct" else [MRI] * bool(row.mri_structures) + on_ct if row.mri else []
+
+
+def _possible_kinds(rows: Sequence[CohortRow]) -> list[str]:
+    def enough(kind: str) -> bool:
+        return len({row.patient for row in rows if _trains(row, kind)}) > FEWEST_CASES
+
+    if not any(row.mri for row in rows):
+        return ["ct"]
+    return [SHIPPED, *(list(filter(enough, ("fused", "expert"))) or filter(enough, ["mri"]))]
