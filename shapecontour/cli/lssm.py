@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from shapecontour.cli import options
 from shapecontour.cli.report import Report, flag_lines, run_with_bar
-from shapecontour.errors import InputError
 
 
 def register(commands: options.Commands) -> None:
@@ -16,7 +14,7 @@ def register(commands: options.Commands) -> None:
     jobs = commands.add_parser("lssm", help=summary, description=summary).add_subparsers(required=True, metavar="JOB")
     _add_train(options.add_command(jobs, "train", "train a model from a cohort table", _train))
     _add_segment(
-        options.add_command(jobs, "segment", "contour the prostate on an MRI, and on the same man's CT", _segment)
+        options.add_command(jobs, "segment", "contour the prostate on an MRI, and on the same patient's CT", _segment)
     )
 
 
@@ -100,69 +98,14 @@ def _train(arguments: argparse.Namespace) -> Report:
 
 
 def _segment(arguments: argparse.Namespace) -> Report:
-    from shapecontour import fusion, linked
-    from shapecontour.io.images import read_image
-    from shapecontour.io.landmarks import read_landmarks
-    from shapecontour.io.structures import check_structures_output, write_structures, written_labels
+    from shapecontour import linked
 
-    _require_outputs(arguments)
-    model = linked.load_model(arguments.model)
-    scans = (
-        (arguments.mri, arguments.mri_series),
-        (arguments.ct, arguments.ct_series),
-        (arguments.planning_mri, arguments.planning_mri_series),
-    )
-    mri, ct, planning_mri = (read_image(path, series) if path else None for path, series in scans)
-    inputs = [path for path in (arguments.model, arguments.transform, *(arguments.landmarks or ())) if path]
-    inputs += [path for scan in (mri, ct, planning_mri) if scan for path in scan.source.files]
-    for scan, out in ((mri, arguments.out), (ct, arguments.ct_out)):
-        if scan and out:
-            check_structures_output(out, scan, arguments.overwrite, inputs)
-    landmarks = arguments.landmarks and tuple(map(read_landmarks, arguments.landmarks))
-    steps = linked.segment(
-        mri,
-        ct,
-        model,
-        arguments.method,
-        planning_mri=planning_mri,
-        landmarks=landmarks,
-        transform=fusion.read_transform(arguments.transform, mri, ct) if arguments.transform and mri and ct else None,
-        mri_centre=arguments.mri_centre,
-        ct_centre=arguments.ct_centre,
-        route=arguments.route,
-        allow_different_patient=arguments.allow_different_patient,
-    )
-    result = run_with_bar(steps)
-
-    data: dict[str, Any] = {"method": arguments.method, "route": result.route}
+    given = {name: value for name, value in vars(arguments).items() if name not in ("json", "handler")}
+    report = run_with_bar(linked.segment_files(**given))
     lines = []
-    for name, scan, gland, out, flags in (
-        ("mri", mri, result.mri, arguments.out, result.mri_flags),
-        ("ct", ct, result.ct, arguments.ct_out, result.flags),
-    ):
-        if not (scan and gland):
-            continue
-        data[name] = {"volume_cc": gland.region.volume_cc, "centre": gland.region.centroid.tolist()}
-        lines.append(f"{gland.name} on the {name.upper()}: {gland.region.volume_cc:.1f} cc")
-        if out:
-            write_structures([gland], scan, out, labels=arguments.labels, flags=flags, overwrite=arguments.overwrite)
-            data[name] |= {"out": str(out), "labels": written_labels([gland], out, arguments.labels)}
-            lines.append(f"Wrote {out}")
-    data |= {"weights": result.weights.tolist(), "seconds": result.seconds, "flags": list(result.flags)}
-    return Report(data, "\n".join([*lines, f"Computed in {result.seconds:.1f} s.", flag_lines(result.flags)]))
-
-
-def _require_outputs(arguments: argparse.Namespace) -> None:
-    mistakes = {
-        "Give --mri with --out, or --mri and --ct with --ct-out.": not (arguments.out or arguments.ct_out),
-        "--out is the contour on the MRI. Give --mri, or use --ct-out for the CT.": arguments.out and not arguments.mri,
-        "--ct and --ct-out go together. Give both.": bool(arguments.ct) != bool(arguments.ct_out),
-        "--transform needs both --mri and --ct. Give both.": arguments.transform
-        and not (arguments.mri and arguments.ct),
-        "--out and --ct-out name the same file. Give each its own.": arguments.out
-        and arguments.ct_out
-        and arguments.out.resolve() == arguments.ct_out.resolve(),
-    }
-    for message, made in mistakes.items():
-        if made:
-            raise InputError(message)
+    for name in ("mri", "ct"):
+        if found := report.get(name):
+            written = f", written to {found['out']}" if "out" in found else ""
+            lines.append(f"Prostate on the {name.upper()}: {found['volume_cc']:.1f} cc{written}")
+    lines += [f"Note: {note}" for note in report["notes"]]
+    return Report(report, "\n".join([*lines, f"Computed in {report['seconds']:.1f} s.", flag_lines(report["flags"])]))

@@ -1,6 +1,7 @@
 """The prostate on MRI, and through a linked shape model or a fusion on CT."""
 
 from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, Case, read_case
+from shapecontour.linked.files import segment_files
 from shapecontour.linked.learning import Recipe
 from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model, save_model
 from shapecontour.linked.placement import ROUTES
@@ -27,5 +28,6 @@ __all__ = [
     "read_case",
     "save_model",
     "segment",
+    "segment_files",
     "train",
 ]

@@ -30,7 +30,8 @@ LEAST_SIDE_SIGNAL = 0.45
 MOST_CENTRE_GAP_MM = 20.0
 BESIDE_MM = np.arange(4.0, 25.0, 4.0)
 PROFILE_MM = np.arange(0.5, 8.0)
-ERROR_SCALE = 1.0
+ERROR_SCALE = 0.9
+SLICE_ERROR_MM = 0.6
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,15 @@ def _cut_share(mask: np.ndarray) -> float:
 
 
 def uncertainty(surface: Mesh, log_odds: Image) -> np.ndarray:
-    """The expected distance to the true edge: the probability, along each normal, of being on the wrong side."""
+    """The expected distance to the true edge: the probability, along each normal, of being on the wrong side.
+
+    Where the surface runs along the slices, an outline can only be placed to the nearest slice, which adds to that.
+    """
     reach = surface.normals[:, None] * PROFILE_MM[:, None]
-    outward, inward = (log_odds.sample(surface.vertices[:, None] + side * reach) for side in (1, -1))
-    return np.asarray(ERROR_SCALE * (expit(outward) + expit(-inward)).sum(1))
+    outward, inward = surface.vertices[:, None] + reach, surface.vertices[:, None] - reach
+    wrong = expit(log_odds.sample(outward)) * log_odds.grid.contains(outward) + expit(-log_odds.sample(inward))
+    along_slices = np.abs(surface.normals @ log_odds.grid.directions[0])
+    return np.asarray(ERROR_SCALE * wrong.sum(1) + SLICE_ERROR_MM * along_slices)
 
 
 def require_field_of_view(scan: Image) -> None:
