@@ -21,7 +21,7 @@ def files(pair, tmp_path_factory):
     sitk.WriteImage(pair.planning_mri.to_sitk(), str(folder / "planning.nrrd"))
     write_structures([pair.mri_gland], pair.mri, folder / "mask.nii.gz")
     lesion = Structure("Lesion", ellipsoid((8, 5, 0), 6))
-    write_structures([pair.mri_gland, lesion], pair.mri, folder / "both.seg.nrrd")
+    write_structures([pair.mri_gland, lesion], pair.mri, folder / "both.seg.nrrd", flags=["The apex is doubtful."])
     swapped = pair.planning_landmarks.points[[0, 2, 1, *range(3, 12)]]
     write_landmarks(replace(pair.planning_landmarks, points=swapped), folder / "swapped.fcsv")
     write_landmarks(pair.ct_landmarks, folder / "ct.mrk.json")
@@ -41,14 +41,15 @@ def test_one_command_takes_an_mri_outline_to_an_rtstruct_on_the_ct(command, pair
     assert report["seconds"] > 0
 
 
-def test_swapped_landmarks_are_printed_and_written_with_every_structure(files, tmp_path, capsys):
+def test_old_and_new_flags_are_printed_and_written_with_the_structures(files, tmp_path, capsys):
     scans = ["--mri", files / "mri", "--planning-mri", files / "planning.nrrd", "--ct", files / "ct"]
     rest = ["--landmarks", files / "swapped.fcsv", files / "ct.mrk.json", "--structures", files / "both.seg.nrrd"]
     assert main(["fuse", *map(str, (*scans, *rest, "--out", tmp_path / "rs.dcm"))]) == 0
     assert "CHECK: Landmark pair Right obturator, low looks swapped" in capsys.readouterr().out
     written = open_structures(tmp_path / "rs.dcm")
     assert [structure.name for structure in written.structures()] == ["Prostate", "Lesion"]
-    assert "looks swapped" in written.flags[0]
+    assert written.flags[0] == "The apex is doubtful."
+    assert "looks swapped" in written.flags[1]
 
 
 def test_mistakes_are_refused_before_anything_is_written(command, files, tmp_path):

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Report:
     if arguments.transform:
         fusion.check_transform_output(arguments.transform, arguments.overwrite, inputs)
     landmarks = arguments.landmarks and tuple(map(read_landmarks, arguments.landmarks))
-    mri, structures = _read_mri(arguments)
+    mri, structures, doubts = _read_mri(arguments)
     planning_mri = arguments.planning_mri and read_image(arguments.planning_mri, arguments.planning_mri_series)
     ct = read_image(arguments.ct, arguments.ct_series)
     labels = {}
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> Report:
             allow_different_patient=arguments.allow_different_patient,
         )
     )
-    carried = fusion.carry_structures(structures, fused, mri, ct)
+    carried = fusion.carry_structures(structures, fused, mri, ct, doubts)
     notes = [note for structure in structures for note in structure.notes]
     if arguments.out:
         notes += write_structures(
@@ -101,21 +101,17 @@ def run(arguments: argparse.Namespace) -> Report:
     return _report(arguments, fused, carried, labels, notes)
 
 
-def _read_mri(arguments: argparse.Namespace) -> tuple[Image, list[Structure]]:
-    """The MRI and its structures: those of --roi, or else all. A label map with one unnamed value is the prostate."""
+def _read_mri(arguments: argparse.Namespace) -> tuple[Image, list[Structure], tuple[str, ...]]:
+    """The MRI, its structures (those of --roi, or else all) and their flags. A lone unnamed label is the prostate."""
     from shapecontour.io.images import read_image
     from shapecontour.io.names import is_unnamed, pick_structures
-    from shapecontour.io.structures import read_case
+    from shapecontour.io.structures import open_structures
 
     if not arguments.structures:
-        return read_image(arguments.mri, arguments.mri_series), []
-    mri, structures = read_case(
-        arguments.mri,
-        arguments.structures,
-        arguments.labels,
-        series=arguments.mri_series,
-        allow_different_patient=arguments.allow_different_patient,
-    )
+        return read_image(arguments.mri, arguments.mri_series), [], ()
+    file = open_structures(arguments.structures)
+    mri = read_image(arguments.mri, arguments.mri_series, preferred=file.references)
+    structures = file.structures(mri, arguments.labels, arguments.allow_different_patient)
     rois = arguments.roi
     if len(structures) == 1 and is_unnamed(structures) and len(rois) <= 1:
         rois = [(rois[0][0] if rois else "Prostate", structures[0].name)]
@@ -124,7 +120,7 @@ def _read_mri(arguments: argparse.Namespace) -> tuple[Image, list[Structure]]:
     contoured = [structure for structure in structures if not structure.region.is_empty]
     if not contoured:
         raise InputError(f"{arguments.structures} holds no contours to carry. Choose the structures of the MRI.")
-    return mri, contoured
+    return mri, contoured, file.flags
 
 
 def _report(

@@ -88,9 +88,11 @@ def find_gland(structures: Sequence[Structure]) -> Region | None:
     return next((found.region for found in candidates(structures, "Prostate") if not found.region.is_empty), None)
 
 
-def carry_structures(structures: Sequence[Structure], fusion: Fusion, mri: Image, ct: Image) -> Contouring:
-    """The MRI's structures on the CT, with the fusion's flags and seconds added to their own."""
-    started, flags = time.perf_counter(), list(fusion.flags)
+def carry_structures(
+    structures: Sequence[Structure], fusion: Fusion, mri: Image, ct: Image, doubts: Sequence[str] = ()
+) -> Contouring:
+    """The MRI's structures on the CT. `doubts` are flags that they already had, which stay with them."""
+    started, flags = time.perf_counter(), [*doubts, *fusion.flags]
     for structure in structures:
         outside = 0.0 if structure.region.is_empty else share_outside(structure, mri)
         if outside > 0.99:
@@ -133,7 +135,7 @@ def _fuse(
     if planning_mri:
         transform = followed_by(transform, to_diagnostic)
     jacobians = require_usable(transform, mri, ct, "The fusion", spacing=6.0)
-    flags += review.outcome(transform, jacobians, mri, ct, gland)
+    flags += review.outcome(transform, mri, ct, gland)
     return Fusion(transform, jacobians, tuple(dict.fromkeys(flags)), pairs)
 
 
@@ -142,7 +144,7 @@ def _review_transform(transform: sitk.Transform, mri: Image, ct: Image, gland: R
     scans, shared = Scans.of(mri, ct, gland), shared_points(transform, mri, ct)
     match = yield from register(scans, rigid_fit(shared, to_mri(shared, transform)), None)
     flags = review.images(match, scans) + review.second_opinion(transform, match, scans)
-    return Fusion(transform, jacobians, tuple(flags + review.outcome(transform, jacobians, mri, ct, gland)))
+    return Fusion(transform, jacobians, tuple(flags + review.outcome(transform, mri, ct, gland)))
 
 
 def _require_scans(mris: list[Image], ct: Image, gland: Region | None, allow_different_patient: bool) -> None:

@@ -14,7 +14,7 @@ from shapecontour.fusion.pairs import Pairs
 from shapecontour.fusion.registration import CLOSE_MM, Match
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import PairError
-from shapecontour.fusion.transforms import to_ct, to_mri
+from shapecontour.fusion.transforms import jacobian_range, to_ct, to_mri
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
@@ -32,6 +32,7 @@ MOST_DISAGREEMENT_MM = 4.0
 PLAUSIBLE_JACOBIANS = (0.55, 1.8)
 PLAUSIBLE_GLAND_VOLUMES = (0.8, 1.25)
 TYPICAL_GLAND_RADIUS_MM = 20.0
+PELVIS_MM = 120.0
 METAL_HU = 2500.0
 # Gold markers and seeds stay well below this.
 MOST_METAL_CC = 3.0
@@ -92,15 +93,9 @@ def landmarks(pairs: Sequence[PairError], variance: float) -> list[str]:
     ]
 
 
-def outcome(
-    transform: sitk.Transform, jacobians: tuple[float, float], mri: Image, ct: Image, gland: Region | None
-) -> list[str]:
+def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> list[str]:
     """Without the gland's outline, a ball in the middle of the MRI stands in for it."""
     flags = [*mri.source.notes, *ct.source.notes]
-    if jacobians[0] < PLAUSIBLE_JACOBIANS[0] or jacobians[1] > PLAUSIBLE_JACOBIANS[1]:
-        flags.append(
-            "The fusion squeezes or stretches tissue implausibly (Jacobian {:.2f} to {:.2f}).".format(*jacobians)
-        )
     part = "the gland" if gland else "the middle of the MRI"
     on_mri = gland.surface() if gland else ellipsoid(mri.grid.centre, TYPICAL_GLAND_RADIUS_MM, 200)
     on_ct = carry_region(on_mri, transform, ct)
@@ -112,6 +107,10 @@ def outcome(
         )
     if outside > 0.02:
         flags.append(f"The edge of the CT cuts {part}.")
+    # Farther out, skin and buttocks rightly change shape from one couch to another.
+    least, greatest = jacobian_range(transform, on_ct.centroid + np.array([[-PELVIS_MM], [PELVIS_MM]]) / 2, 6.0)
+    if least < PLAUSIBLE_JACOBIANS[0] or greatest > PLAUSIBLE_JACOBIANS[1]:
+        flags.append(f"The fusion deforms tissue near {part} implausibly (Jacobian {least:.2f} to {greatest:.2f}).")
     ratio = on_ct.volume_cc / on_mri.volume_cc
     if not PLAUSIBLE_GLAND_VOLUMES[0] <= ratio <= PLAUSIBLE_GLAND_VOLUMES[1]:
         flags.append(

@@ -58,7 +58,7 @@ class Scans:
         if not is_enough:
             raise InputError(
                 f"{self.mri.source.name} and {self.ct.source.name} hardly overlap where the gland should be. "
-                "Choose scans that both show the prostate, and check any landmarks."
+                "Choose scans that both show the prostate, and check their voxel sizes and any landmarks."
             )
 
 
