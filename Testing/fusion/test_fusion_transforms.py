@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -57,6 +59,8 @@ def test_a_saved_transform_opens_in_simpleitk_and_here(pair, automatic, gland_po
     fusion.write_transform(automatic.transform, tmp_path / name)
     for loaded in (sitk.ReadTransform(str(tmp_path / name)), fusion.read_transform(tmp_path / name, pair.mri, pair.ct)):
         assert fusion.to_mri(gland_points, loaded) == pytest.approx(fusion.to_mri(gland_points, automatic.transform))
+    shouted = shutil.copyfile(tmp_path / name, tmp_path / f"copy {name}".upper())
+    assert fusion.read_transform(shouted, pair.mri, pair.ct).GetParameters() == loaded.GetParameters()
     assert (tmp_path / name).stat().st_size < 1.5e6
     with pytest.raises(InputError, match="already exists"):
         fusion.write_transform(automatic.transform, tmp_path / name)

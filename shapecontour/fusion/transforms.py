@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -116,10 +118,11 @@ def read_transform(path: Path, mri: Image, ct: Image) -> sitk.Transform:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give the transform file that fuse or Slicer wrote.")
     try:
-        transform = sitk.ReadTransform(str(path))
-    except RuntimeError as error:
+        with tempfile.TemporaryDirectory() as folder:  # ITK knows only lower-case endings.
+            transform = sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{path.suffix.lower()}"))))
+    except (RuntimeError, OSError) as error:
         raise InputError(
-            f"{path} is not an ITK transform that can be read. Give the .h5 file that fuse wrote, or save a linear, "
+            f"{path} is damaged or is not an ITK transform. Give the .h5 file that fuse wrote, or save a linear, "
             "B-spline or grid transform from Slicer as .h5."
         ) from error
     require_usable(transform, mri, ct, str(path))
