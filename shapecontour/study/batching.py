@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +15,7 @@ from shapecontour.io.dicom_files import is_dicom
 from shapecontour.io.structures import ENDINGS
 from shapecontour.shape.progress import Steps, timed
 from shapecontour.study.courses import require_choices
-from shapecontour.study.ledger import Job, Summary, write_beside
+from shapecontour.study.ledger import EDITED, Job, Summary, clear_drafts, write_beside
 from shapecontour.study.naming import case_names, row_files
 from shapecontour.study.spreadsheet import Cell, csv_bytes
 from shapecontour.study.tasks import FAILED, REFUSED, Failure, Task, run_tasks
@@ -78,6 +78,7 @@ def batch(
     cohort = Path(cohort).absolute()
     run = Run(cohort, plan.read(cohort), Path(out).absolute(), ending, overwrite, executor)
     run.write_summary()
+    clear_drafts(run.out)
     try:
         _, seconds = yield from timed(plan.contour(run))
     finally:
@@ -142,7 +143,9 @@ class Run:
             left = [f"{name} is in the folder, but is not this run's result." for name in self._present(outputs)]
             self.outcomes[row] = Outcome(row, result.status, result.message, notes=left)
         else:
-            self.outcomes[row] = replace(Outcome(row, result[0], outputs=outputs), **result[1])
+            status, summary = result
+            message = "Your edit was kept. The flags and figures are those from before it." * (status == EDITED)
+            self.outcomes[row] = Outcome(row, status, message, outputs, **summary)
 
     def write_summary(self) -> Path:
         content = csv_bytes([_summary_row(outcome) for outcome in self.outcomes.values()])

@@ -67,7 +67,11 @@ class DailyValidation(Reading):
                 )
             sentence, cautions = self._within_courses(split)
         seen = tuple(dict.fromkeys(target for entry in entries for target in entry.targets)) or ("All structures",)
-        arms = [Arm(self._kind, method) for method in dict.fromkeys((*self.methods, UNFITTED))]
+        methods = list(dict.fromkeys((*self.methods, UNFITTED)))
+        if {"regional", "global"} <= set(methods) and all(len(fold.training) < 2 for fold in split):
+            methods.remove("global")
+            cautions.append("The global method is left out, since it needs a model of two or more scans.")
+        arms = [Arm(self._kind, method) for method in methods]
         expected = {entry.row: [(arm, target) for arm in arms for target in entry.targets or seen] for entry in entries}
         sentence += " The unfitted mean is the model's mean shape, aligned on bone."
         return Design("Daily CT", sentence, cautions, split, arms, expected, by_patient=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
+import shutil
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field
@@ -20,6 +21,7 @@ from shapecontour.io.volumes import read_volume
 from shapecontour.shape.progress import Progress, Steps
 
 RECORDS = ".shapecontour"
+DRAFTS = "drafts-"
 DONE, UNCHANGED, EDITED = "done", "unchanged", "edited"
 DETACHED_HEADERS = (".mhd", ".nhdr", ".hdr", ".img", ".hdr.gz", ".img.gz")
 
@@ -62,7 +64,8 @@ class Job:
         states = {name: _state(self.folder / name, recipe, overwrite) for name in self.outputs}
         summary = Record.of(self.folder / self.outputs[0]).summary
         if wanted := [name for name, state in states.items() if state == DONE]:
-            with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=self.folder) as drafts:
+            (self.folder / RECORDS).mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=self.folder / RECORDS) as drafts:
                 try:
                     summary = yield from self.make(Path(drafts))
                 except InputError as error:
@@ -74,6 +77,12 @@ class Job:
                     else:
                         _publish(Path(drafts, name).read_bytes(), self.folder / name, recipe, summary)
         return next(state for state in (EDITED, DONE, UNCHANGED) if state in states.values()), summary
+
+
+def clear_drafts(folder: Path) -> None:
+    """Remove what workers left when they were ended."""
+    for drafts in (folder / RECORDS).glob(f"{DRAFTS}*"):
+        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def write_beside(content: bytes, path: Path, overwrite: bool, inputs: Collection[Path]) -> Path:
@@ -123,6 +132,14 @@ def _digest(path: Path) -> str:
 
 
 def _input_digest(path: Path) -> list[str]:
+    """A file that cannot be read is left for the job to refuse, or to do without."""
+    try:
+        return _content_digests(path)
+    except InputError:
+        return []
+
+
+def _content_digests(path: Path) -> list[str]:
     """Of everything that reading `path` may look at: a slice stands for its series, and a header for its voxels."""
     if path.is_dir():
         return sorted(_digest(header.path) for header in headers_in(path))

@@ -28,8 +28,8 @@ KINDS = (SHIPPED, *linked.KINDS)
 TARGETS = {MRI: "Prostate on MRI", CT: "Prostate on CT"}
 KEPT_AROUND_GLAND_MM = 90.0
 SEEN_BEFORE = (
-    "The MRI appearance of {} is the shipped one, which learned from the NCI-ISBI 2013 scans. If this cohort holds "
-    "any of them, or scans made from them, those were not unseen and the figures are too good."
+    "These kinds of model use the shipped MRI appearance: {}. It learned from the NCI-ISBI 2013 scans, so if this "
+    "cohort holds any of them, or scans made from them, those were not unseen and the figures are too good."
 )
 
 
@@ -100,6 +100,9 @@ class LinkedValidation(Reading):
                 "The CT contour is the MRI's, placed by fusion, so the kinds hardly differ. "
                 "To test their CT halves, use --route linked."
             )
+        if self.route:
+            sentence += f" CT contours took the {self.route} route"
+            sentence += ", or the carried one for a kind with no CT half." if self.route == "linked" else "."
         sentence += " The unfitted mean is the model's mean shape, placed on the centroid of the reference."
         return Design("Prostate on MRI and CT", sentence, cautions, split, arms, expected)
 

@@ -25,7 +25,7 @@ h1 { font-size: 1.6em; margin-bottom: 0 } h2 { font-size: 1.25em; margin: 2em 0 
 .caution { background: #fff6e0; border-left: 4px solid #d55e00; padding: .5em .9em; margin: .5em 0 }
 .wide { overflow-x: auto; margin: .6em 0 1.2em }
 table { border-collapse: collapse; font-size: .9em; font-variant-numeric: tabular-nums; border-block: 2px solid }
-th, td { padding: .25em .7em; text-align: right; vertical-align: top; white-space: pre }
+th, td { padding: .25em .55em; text-align: right; vertical-align: top; white-space: pre }
 thead th { border-bottom: 1px solid; vertical-align: bottom }
 tr > :first-child, .overview tr > :nth-child(2), .words tr > * { text-align: left }
 tbody th { font-weight: normal; white-space: pre-wrap; min-width: 9em; overflow-wrap: anywhere }
@@ -36,6 +36,7 @@ tbody tr:nth-child(even) { background: #f4f6f8 }
 summary { cursor: pointer; font-weight: 600; margin: .4em 0 }
 figure { margin: .8em 0; break-inside: avoid } img, svg { max-width: 100% }
 svg { margin-right: 12px } svg text { font-size: 12px; fill: #1c2128 } polyline { fill: none; stroke-width: 2 }
+@media print { details::details-content { content-visibility: visible } table { font-size: 7pt } }
 .grid { stroke: #dde1e6 } .median { stroke: #1c2128; stroke-width: 2 }
 .clear { fill: #0072b2; opacity: .7 } .flagged { fill: none; stroke: #d55e00; stroke-width: 1.5 }
 """
@@ -159,8 +160,9 @@ def _shape_model(curves: Sequence[ShapeCurve]) -> Iterator[Element]:
     yield tag("h2", "Compactness and generalisation")
     yield _aside(
         "Compactness is the share of the training variance in a model's first modes. Generalisation is how near those "
-        "modes come to a held-out outline when they are matched to the outline itself. Both are means over the "
-        "held-out cases. The default methods may leave the modes, and so can come nearer than this."
+        "modes come to a held-out outline when they are matched to the outline itself, after alignment on bone "
+        "(daily CT) or for place, size and proportions (MRI and CT). Both are means over the held-out cases. "
+        "The default methods may leave the modes, and so can come nearer than this."
     )
     explained = {name: mean_curve([[100 * s for s in c.explained] for c in own]) for name, own in models.items()}
     errors = {name: mean_curve([curve.errors_mm for curve in own]) for name, own in models.items()}

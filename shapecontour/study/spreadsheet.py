@@ -14,7 +14,7 @@ MONTHS = (
 )
 # Besides numbers, a spreadsheet converts TRUE, MAR1 and R$5. Nothing with an underscore is a number or a date.
 CONVERTED_WORDS = re.compile(rf"true|false|({MONTHS})[\W\d]*\d[\W\d]*|[a-z]?[$€£¥].*", re.IGNORECASE)
-PLAIN = re.compile(r"[^\W\d_]|\d\w*_")
+PLAIN = re.compile(r"[/\\]*[^\W\d_]|\d\w*_")
 # Where the list separator is a semicolon, a spreadsheet starts a cell after one even between quotation marks.
 INNER_FORMULA = re.compile(r'([;\t\r\n][\s"]*)(?=[=+\-@])')
 

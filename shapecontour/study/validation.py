@@ -82,4 +82,4 @@ def design_across(patients: Sequence[Sequence[Entry]], folds: Sequence[Fold], fe
         lack = f"This validation needs at least {fewest} patient(s) with usable contours, not {usable}."
         raise InputError(" ".join([lack, *([*cautions, *reasons[:1]] or ["Add more."])]))
     scheme = "Leave-one-out" if len(folds) == len(patients) else f"{len(folds)}-fold cross-validation"
-    return f"{scheme} over {len(patients)} patients: no model was trained on a patient that it was tested on.", cautions
+    return f"{scheme} over {len(patients)} patients: each fold trained without the patients that it tested.", cautions

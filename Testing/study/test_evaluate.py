@@ -1,0 +1,148 @@
+import base64
+import io
+import os
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image as Pillow
+
+from shapecontour import linked, study
+from shapecontour.errors import InputError
+from shapecontour.io.cohort import read_cohort
+from shapecontour.shape.progress import finish
+from shapecontour.study.shape_curves import mean_curve
+
+ODD_NAME = '=O\'Neil <b>"007"</b> & Co'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def run(table, plan, **options):
+    return finish(study.evaluate(table, table.parent / "out", plan, **options))
+
+
+@pytest.fixture(scope="module")
+def course(days, tmp_path_factory):
+    """Leave-one-out on a planning day, two good days, a lost one and one without contours."""
+    table, name = tmp_path_factory.mktemp("study") / "course.csv", ODD_NAME.replace('"', '""')
+    cells = [*(day.values() for day in days[:3]), ("lost.nii", "lost.dcm"), (days[3]["ct"], "")]
+    table.write_text("patient,ct,ct_structures\n" + "".join(f'"{name}",{ct},{contours}\n' for ct, contours in cells))
+    progress = []
+    result = finish(study.evaluate(table, table.parent / "out", study.DailyValidation()), progress.append)
+    assert [step.fraction for step in progress] == pytest.approx(sorted(step.fraction for step in progress))
+    return result
+
+
+def test_the_fit_beats_the_unfitted_mean_and_a_lost_case_is_counted(course):
+    found = {(each.structure, each.method): each for each in course.summaries()}
+    assert len(found) == 9 and all((each.scored, each.cases) == (2, 3) for each in found.values())
+    for organ in ("Prostate", "Rectum", "Bladder"):
+        fitted = found[organ, "regional"]
+        assert fitted.dice > max(0.85, found[organ, "mean"].dice)
+        assert fitted.dice_with_unscored_as_zero == pytest.approx(fitted.dice * 2 / 3)
+    assert "Rows without contours took no part: line 6." in course.notes
+
+
+def test_a_score_is_what_the_commands_give_without_that_day(course, days, command, read_csv, tmp_path):
+    model, out = tmp_path / "m.model", tmp_path / "day1.seg.nrrd"
+    command("distmatch", "train", "--case", *days[0].values(), "--case", *days[2].values(), "--out", model)
+    command("distmatch", "segment", days[1]["ct"], "--model", model, "--out", out)
+    compared = command("compare", out, days[1]["ct_structures"], "--image", days[1]["ct"])["structures"]
+    rows = [row for row in read_csv(course.scores) if (row["line"], row["method"]) == ("3", "regional")]
+    assert {row["patient"] for row in rows} == {f"'{ODD_NAME}"}
+    for measure in ("dice", "hausdorff_mm"):
+        expected = {name: scores[measure] for name, scores in compared.items()}
+        assert {row["structure"]: float(row[measure]) for row in rows} == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_report_keeps_names_as_text_and_loads_nothing(course):
+    page = Page(course.report.read_text("utf-8"))
+    names = {name for name, _ in page.tags}
+    assert ODD_NAME in page.texts and any("lost.nii does not exist" in text for text in page.texts)
+    assert {"svg", "table"} <= names and not names & {"b", "script", "link", "a", "iframe"}
+    pictures = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
+    assert len(pictures) == 4
+    for source in pictures:
+        pixels = np.array(Pillow.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/jpeg;base64,")))))
+        assert (np.ptp(pixels, axis=2) > 80).sum() > 500
+
+
+def test_a_browser_reads_the_report_as_it_was_meant(course, program, tmp_path):
+    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    options = ["--headless", *quiet.split(), "--disable-sync", *as_root, f"--user-data-dir={tmp_path}", "--dump-dom"]
+    options.append("--host-resolver-rules=MAP * ~NOTFOUND")
+    shown = subprocess.run([program("chromium"), *options, course.report.as_uri()], capture_output=True, check=True)
+    assert Page(shown.stdout.decode()).tags == Page(course.report.read_text("utf-8")).tags
+
+
+def test_a_mode_brings_the_model_nearer_to_an_unseen_day(course):
+    assert mean_curve([curve.explained for curve in course.curves]) == pytest.approx([0, 1])
+    without, with_one = mean_curve([curve.errors_mm for curve in course.curves])
+    assert 0 < with_one < without < 6
+
+
+def test_an_earlier_report_is_refused_before_any_work(course):
+    with pytest.raises(InputError, match="already exists"):
+        next(study.evaluate(course.report.parents[1] / "course.csv", course.report.parent, study.DailyValidation()))
+
+
+def test_a_population_model_is_tested_on_the_other_patient(days, other_patient, cohort, command, tmp_path):
+    table = cohort({"patient": "A", **days[0]}, {"patient": "B", **other_patient})
+    with pytest.raises(InputError, match="--population"):
+        run(table, study.DailyValidation())
+    report = command("evaluate", "distmatch", table, "--population", "--out", tmp_path / "out", "--jobs", 1)
+    assert report["design"].startswith("Leave-one-out over 2 patients")
+    scored = {each["method"]: each["scored"] for each in report["overview"]}
+    assert scored == {"regional": 2, "mean": 2}
+    assert "global method is left out" in report["cautions"][-1]
+
+
+def test_a_copy_of_a_patient_does_not_count_as_another(days, cohort):
+    with pytest.raises(InputError, match="A, B count as one patient"):
+        run(cohort({"patient": "A", **days[0]}, {"patient": "B", **days[0]}), study.DailyValidation(population=True))
+
+
+def test_kinds_stand_side_by_side_and_a_borrowed_appearance_is_declared(pairs, cohort):
+    # Only the first patient is tested through fusion, which is the slow part.
+    rows = [
+        pairs[0],
+        *({column: cell for column, cell in pair.items() if "ct" not in column.split("_")} for pair in pairs[1:]),
+    ]
+    result = run(cohort(*rows), study.LinkedValidation(kinds=("mri", "fused"), methods=("learned",)))
+    found = {(each.structure, each.kind, each.method): each for each in result.summaries()}
+    assert found["Prostate on MRI", "mri", "learned"].scored == 4
+    assert found["Prostate on CT", "mri", "learned"].dice > 0.75
+    assert found["Prostate on MRI", "fused", "learned"].scored == 0
+    assert all("needs at least 3 patients" in trial.failure.message for trial in result.unscored)
+    assert any("NCI-ISBI" in text for text in Page(result.report.read_text("utf-8")).texts)
+    errors = mean_curve([curve.errors_mm for curve in result.curves])
+    assert 0 < errors[-1] <= errors[0] < 2
+
+
+def test_the_fused_model_of_a_fold_is_the_one_that_training_gives(pairs, cohort):
+    rows, plan = read_cohort(cohort(*pairs[:3])), study.LinkedValidation(kinds=("fused",))
+    entries = [finish(plan.check(row)) for row in rows]
+    [found] = finish(plan._models(entries, plan.kinds)).values()
+    trained = finish(linked.train([linked.read_case(row, "fused") for row in rows], "fused"))
+    assert found.summary() == trained.summary()
+    assert np.array_equal(found.shapes.halves["CT"].components.modes, trained.shapes.halves["CT"].components.modes)
+
+
+def test_a_ct_model_borrows_nothing_and_says_that_it_was_given_the_centre(pairs, cohort):
+    result = run(cohort(*pairs), study.LinkedValidation(kinds=("ct",)))
+    assert [(each.method, each.scored) for each in result.summaries()] == [("intensity", 4), ("mean", 4)]
+    assert ["given the centroid" in caution for caution in result.cautions] == [True]
