@@ -41,6 +41,10 @@ def test_a_course_trains_its_own_model_and_contours_the_other_days(days, cohort,
     assert float(row["Prostate volume (cc)"]) == pytest.approx(4 / 3 * 3.1416 * 2.3 * 1.7 * 1.9, rel=0.1)
     assert statuses(run(table, study.DailyBatch())) == ["trained", "refused", "unchanged", "unchanged", "refused"]
 
+    rows[2]["ct_structures"] = shutil.copy(days[2]["ct_structures"], tmp_path / "out" / outputs[0])
+    with_correction = cohort(*({"patient": "007", **row} for row in rows))
+    assert statuses(run(with_correction, study.DailyBatch())) == ["trained", "refused", "trained", "done"]
+
 
 def test_a_batch_writes_what_the_single_command_writes(days, model, cohort, command, tmp_path):
     with ThreadPoolExecutor(1) as threads:

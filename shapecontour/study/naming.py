@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -43,7 +44,8 @@ def _from(folder: Path, path: Path) -> Path:
 
 def _safe(text: str) -> str:
     words = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text))
-    return words.encode()[:MOST_PART_BYTES].decode(errors="ignore").strip("-")
+    encoding = sys.getfilesystemencoding()
+    return words.encode(encoding, "ignore")[:MOST_PART_BYTES].decode(encoding, "ignore").strip("-")
 
 
 def _told_apart(names: Sequence[str], identities: Sequence[str]) -> list[str]:
