@@ -1,0 +1,262 @@
+"""LinkedSSM's jobs on nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shapecontour import fusion, linked
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Image
+from shapecontour.io.structures import Labels
+from shapecontour.linked import CT, MRI
+from shapecontour.linked.placement import Placed
+from shapecontour.linked.shapes import Shape
+from shapecontour.scene.cases import linked_case, pairs_in, structures_on
+from shapecontour.scene.jobs import Work, compute, one_call
+from shapecontour.scene.logic import RESULT_ATTRIBUTE, Logic, Target, scan_under
+from shapecontour.scene.markups import Points, points_on
+from shapecontour.scene.models import ModelStore
+from shapecontour.scene.nodes import Node, Scene, link, linked_node, recall, remember
+from shapecontour.scene.parameters import Cell, LinkedParameters, Row
+from shapecontour.scene.review import Review
+from shapecontour.scene.segmentations import Drawing, flags_of, new_segmentation, segment_id, segment_names, unedited
+from shapecontour.scene.transforms import add_fusion, transform_of
+from shapecontour.scene.volumes import scan_of
+from shapecontour.shape.progress import Progress, Steps
+
+EDITED_ON_MRI = "The MRI's contour was edited by hand, and this one has not followed. Carry it to the CT again."
+
+
+@dataclass(frozen=True)
+class Contours:
+    """The nodes of one run."""
+
+    mri: Node | None
+    ct: Node | None
+    transform: Node | None
+
+    @property
+    def result(self) -> Node:
+        """The segmentation that stands for the run: the CT's if there is one."""
+        return self.ct or self.mri
+
+    @classmethod
+    def of(cls, result: Node) -> Contours:
+        if recall(result, "Scan") == MRI:
+            return cls(result, None, None)
+        return cls(linked_node(result, MRI), result, linked_node(result, "Fusion"))
+
+
+class LinkedLogic(Logic):
+    METHOD = "lssm"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self.parameters = LinkedParameters(scene, "LinkedSSM")
+        self.models = ModelStore(self.METHOD, linked.save_model, linked.load_model, _summary)
+        self._shipped: linked.LinkedModel | None = None
+
+    @one_call
+    async def fuse(
+        self,
+        mri: Node,
+        ct: Node,
+        *,
+        planning_mri: Node | None = None,
+        landmarks: tuple[Cell, Cell] | None = None,
+        spline: str = "3d",
+        refine: bool = True,
+        allow_different_patient: bool = False,
+    ) -> Node:
+        """A transform that puts `mri` on `ct`: automatic, or from landmarks on the (planning) MRI and the CT."""
+        steps = fusion.fuse(
+            await scan_of(mri),
+            await scan_of(ct),
+            planning_mri=await _scan(planning_mri),
+            landmarks=await pairs_in(landmarks, planning_mri or mri, ct),
+            spline=spline,
+            refine=refine,
+            allow_different_patient=allow_different_patient,
+        )
+        fused = await Work(steps)
+        return await add_fusion(fused.transform, mri, ct, fused.flags)
+
+    @one_call
+    async def segment(
+        self,
+        mri: Node | None = None,
+        ct: Node | None = None,
+        model: Node | None = None,
+        method: str = "learned",
+        *,
+        planning_mri: Node | None = None,
+        landmarks: tuple[Cell, Cell] | None = None,
+        transform: Node | None = None,
+        mri_centre: Points | None = None,
+        ct_centre: Points | None = None,
+        route: str | None = None,
+        allow_different_patient: bool = False,
+    ) -> Contours:
+        """New segmentations of the prostate on each scan given. Without `model`, the shipped one is used."""
+        run = {"method": method, "route": route, "allow_different_patient": allow_different_patient}
+        centres = {"mri_centre": _centre(mri_centre, mri), "ct_centre": _centre(ct_centre, ct)}
+        through = {
+            "planning_mri": await _scan(planning_mri),
+            "landmarks": await pairs_in(landmarks, planning_mri or mri, ct),
+        }
+        fitted, scans = await self._fit(mri, ct, model, transform, run | centres | through)
+        drawings = await compute(lambda: _drawings(fitted, scans))
+        if mri and ct and fitted.transform is not None and not transform:
+            own = [flag for flag in fitted.flags if flag not in fitted.mri_flags]
+            transform = await add_fusion(fitted.transform, mri, ct, own)
+        flags, nodes = _flags(fitted, transform), {}
+        for name, volume in ((MRI, mri), (CT, ct)):
+            if volume:
+                nodes[name] = new_segmentation(volume, f"{volume.GetName()} prostate", drawings[name], flags[name])
+                remember(nodes[name], "Scan", name)
+                remember(nodes[name], "Seconds", fitted.seconds)
+        contours = Contours(nodes.get(MRI), nodes.get(CT), transform)
+        if contours.ct:
+            link(contours.ct, MRI, contours.mri)
+            link(contours.ct, "MRIScan", mri)
+            link(contours.ct, "Fusion", transform)
+            remember(contours.ct, "Fused", transform is not None)
+        self._record(contours.result, model, run | centres, fitted)
+        return contours
+
+    @one_call
+    async def carry(self, segmentation: Node, transform: Node, mri: Node, ct: Node) -> Node:
+        """A new segmentation on the CT, of any that lies on the MRI."""
+        images, mapping = (await scan_of(mri), await scan_of(ct)), await transform_of(transform, mri, ct)
+        structures = await structures_on(segmentation, mri, False)
+        checked = await Work(fusion.review_transform(mapping, *images, gland=fusion.find_gland(structures)))
+        carried = await compute(lambda: fusion.carry_structures(structures, checked, *images), "Carrying the contours")
+        drawing = await compute(lambda: Drawing.of(carried.structures, images[1].grid))
+        flags = dict.fromkeys([*flags_of(segmentation), *flags_of(transform), *carried.flags])
+        result = new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, list(flags))
+        remember(result, "Seconds", carried.seconds)
+        link(result, "Fusion", transform)
+        result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
+        return result
+
+    @one_call
+    async def train(
+        self,
+        cases: Sequence[Row],
+        kind: str,
+        *,
+        appearance: str = "auto",
+        structure: str = "",
+        labels: Labels = None,
+        allow_different_patient: bool = False,
+    ) -> Node:
+        """A model from cases that give a node or a path for the columns of a cohort table that `kind` needs."""
+        read = [
+            await linked_case(str(number), row, kind, structure, labels, allow_different_patient)
+            for number, row in enumerate(cases, 1)
+        ]
+        steps = linked.train(read, kind, appearance=appearance, allow_different_patient=allow_different_patient)
+        model = await Work(steps)
+        node = await self.models.add(self.scene, model, f"Prostate model ({kind})")
+        remember(node, "Flags", list(model.flags))
+        return node
+
+    async def model_of(self, model: Node | None) -> linked.LinkedModel:
+        if model:
+            return await self.models.model_of(model)
+        self._shipped = self._shipped or await compute(linked.load_model, "Opening the model")
+        return self._shipped
+
+    def targets(self, result: Node) -> list[Target]:
+        contours, key = Contours.of(result), segment_id(0)
+        return [
+            Target(name, f"{segment_names(node)[key]} on the {name}", node, key)
+            for name, node in ((MRI, contours.mri), (CT, contours.ct))
+            if node and key in segment_names(node) and recall(result, "Run")
+        ]
+
+    async def _fit(
+        self, mri: Node | None, ct: Node | None, model: Node | None, transform: Node | None, options: Mapping[str, Any]
+    ) -> tuple[linked.Segmentation, dict[str, Image | None]]:
+        scans = {MRI: await _scan(mri), CT: await _scan(ct)}
+        if transform and not (mri and ct):
+            raise InputError("A transform needs both an MRI and a CT. Choose both, or no transform.")
+        mapping = await transform_of(transform, mri, ct) if transform else None
+        steps = linked.segment(scans[MRI], scans[CT], await self.model_of(model), transform=mapping, **options)
+        is_placed_last = mri and ct and not transform and options["ct_centre"] is None
+        return await Work(_together(steps) if is_placed_last else steps), scans
+
+    async def _fit_again(self, result: Node, model: Node | None) -> linked.Segmentation:
+        contours = Contours.of(result)
+        if recall(result, "Fused") and not contours.transform:
+            raise InputError(f"The fusion of {result.GetName()} has been deleted. Contour the scans again.")
+        mri = linked_node(result, "MRIScan") if contours.ct else scan_under(result)
+        ct = scan_under(result) if contours.ct else None
+        return (await self._fit(mri, ct, model, contours.transform, recall(result, "Run")))[0]
+
+    async def _corrected(
+        self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]
+    ) -> list[tuple[Node, Drawing, Sequence[str]]]:
+        contours = Contours.of(result)
+        nodes = {name: node for name, node in ((MRI, contours.mri), (CT, contours.ct)) if node}
+        if unknown := set(points) - set(nodes):
+            raise InputError(f"The result has no contour on {min(unknown)}. Give points for {' or '.join(nodes)}.")
+        given = {name: points_on(points[name], scan_under(nodes[name])) for name in points}
+        scans = {name: await _scan(scan_under(node)) for name, node in nodes.items()}
+        drawings = await compute(
+            lambda: _drawings(linked.correct(fitted, given.get(MRI, ()), given.get(CT, ())), scans),
+            "Bending the contour",
+            tuple(nodes.values()),
+        )
+        return [(node, drawings[name], flags_of(node)) for name, node in nodes.items()]
+
+    async def _annotated(self, result: Node, review: Review) -> Review:
+        on_mri = linked_node(result, MRI)
+        if on_mri and not await unedited(on_mri):
+            return replace(review, flags=[*review.flags, EDITED_ON_MRI])
+        return review
+
+
+def _together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentation]:
+    """The fusion follows the MRI's fit, so that fit's shapes are held back until they can be shown on the CT too."""
+    held: list[Progress] = []
+    while True:
+        try:
+            progress = next(steps)
+        except StopIteration as end:
+            result: linked.Segmentation = end.value
+            break
+        if isinstance(progress.surfaces.get(MRI), Shape):
+            held.append(progress)
+        yield Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
+    for done, progress in enumerate(held):
+        shape = progress.surfaces[MRI]
+        assert result.placement and isinstance(shape, Shape)
+        both = {MRI: shape, CT: Placed(result.placement, shape)}
+        yield replace(progress, fraction=0.6 + 0.4 * done / len(held), surfaces=both)
+    return result
+
+
+async def _scan(volume: Node | None) -> Image | None:
+    return await scan_of(volume) if volume else None
+
+
+def _centre(given: Points | None, volume: Node | None) -> list[float] | None:
+    points = () if given is None else points_on(given, volume)
+    return points[-1].tolist() if len(points) else None
+
+
+def _drawings(fitted: linked.Segmentation, scans: Mapping[str, Image | None]) -> dict[str, Drawing]:
+    glands = {MRI: fitted.mri, CT: fitted.ct}
+    return {name: Drawing.of([gland], scan.grid) for name, scan in scans.items() if scan and (gland := glands[name])}
+
+
+def _flags(fitted: linked.Segmentation, transform: Node | None) -> dict[str, Sequence[str]]:
+    of_fusion = flags_of(transform) if transform else []
+    return {MRI: fitted.mri_flags, CT: list(dict.fromkeys([*fitted.flags, *of_fusion]))}
+
+
+def _summary(model: linked.LinkedModel) -> dict[str, Any]:
+    return {**model.summary(), "explained": model.explained.tolist()}

@@ -1,0 +1,138 @@
+"""Files into the scene, by the same readers as the command uses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shapecontour.errors import InputError
+from shapecontour.geometry.contours import Contours
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.dicom_files import headers_in
+from shapecontour.io.dicom_series import Series, find_series, group_series
+from shapecontour.io.images import read_image, read_series
+from shapecontour.io.structures import Labels, StructureFile, open_structures
+from shapecontour.scene.jobs import compute
+from shapecontour.scene.nodes import Node, Scene, remember
+from shapecontour.scene.segmentations import Drawing, new_segmentation, segment_id
+from shapecontour.scene.volumes import add_volume, scan_of
+
+
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """What a DICOM folder holds."""
+
+    series: Sequence[Series]
+    """By date."""
+    structure_sets: Sequence[StructureFile]
+    notes: Sequence[str]
+
+    @classmethod
+    def at(cls, path: Path) -> Folder:
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder. Choose the folder that holds the DICOM files.")
+        headers = headers_in(path)
+        found = group_series(headers, str(path)) or [find_series(path)]
+        structure_sets, notes = [], []
+        for header in headers:
+            try:
+                structure_sets += [open_structures(header.path)] if header.modality == "RTSTRUCT" else []
+            except InputError as error:
+                notes.append(str(error))
+        folder = cls(sorted(found, key=lambda series: series.first.date), structure_sets, notes)
+        matched = [file for series in found for file in folder.drawn_on(series)]
+        notes += [
+            f"{file.path} was left out: it was not drawn on any one scan of this folder."
+            for file in structure_sets
+            if file not in matched
+        ]
+        return folder
+
+    def drawn_on(self, series: Series) -> list[StructureFile]:
+        return [file for file in self.structure_sets if self._owners(file) == [series]]
+
+    def _owners(self, file: StructureFile) -> list[Series]:
+        found = list(self.series)
+        for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
+            named = [each for each in found if any(getattr(one, identifier) in file.references for one in each.files)]
+            found = named or found
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    volumes: list[Node]
+    segmentations: list[Node]
+    notes: list[str]
+
+
+async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], allow_different_patient: bool) -> Loaded:
+    """Each series with its structure sets. A set that is refused is named in the notes, and its scan still loads."""
+    loaded = Loaded([], [], list(folder.notes))
+    for number, series in enumerate(chosen, 1):
+        stage = f"Reading series {number} of {len(chosen)}"
+        image = await compute(lambda series=series: read_series(series), stage)  # type: ignore[misc]
+        loaded.volumes.append(volume := await add_volume(scene, image, _name_of(image, series.first.description)))
+        loaded.notes.extend(f"{volume.GetName()}: {note}" for note in image.source.notes)
+        for file in folder.drawn_on(series):
+            try:
+                segmentation, notes = await _add_structures(file, volume, image, None, allow_different_patient)
+                loaded.segmentations.append(segmentation)
+                loaded.notes.extend(notes)
+            except InputError as error:
+                loaded.notes.append(str(error))
+    return loaded
+
+
+async def load_scan(scene: Scene, path: Path, series: str | None = None) -> Node:
+    image = await compute(lambda: read_image(path, series), f"Reading {path.name}")
+    return await add_volume(scene, image, _name_of(image) if image.source.series_uid else _stem(path))
+
+
+async def load_structures(
+    path: Path, volume: Node, labels: Labels = None, allow_different_patient: bool = False
+) -> tuple[Node, list[str]]:
+    """A segmentation on the scan's grid, and notes on what reading it skipped or filled in."""
+    image = await scan_of(volume)
+    file = await compute(lambda: open_structures(path), f"Reading {path.name}")
+    return await _add_structures(file, volume, image, labels, allow_different_patient)
+
+
+async def _add_structures(
+    file: StructureFile, volume: Node, image: Image, labels: Labels, allow_different_patient: bool
+) -> tuple[Node, list[str]]:
+    def drawn() -> tuple[list[Structure], Drawing]:
+        found = file.structures(image, labels, allow_different_patient)
+        structures = [_emptied_if_off(structure, image) for structure in found]
+        if all(structure.region.is_empty for structure in structures):
+            raise InputError(f"{file.path} has no contours on {volume_name}. Choose the scan that they were drawn on.")
+        return structures, Drawing.of(structures, image.grid, keep_surfaces=False)
+
+    volume_name = volume.GetName()
+    structures, drawing = await compute(drawn, f"Filling the contours of {file.path.name}", (volume,))
+    name = f"{volume_name} structures" if file.contours else _stem(file.path)
+    segmentation = new_segmentation(volume, name, drawing, file.flags)
+    remember(segmentation, "Notes", {segment_id(n): each.notes for n, each in enumerate(structures) if each.notes})
+    notes = [note for structure in structures for note in structure.notes]
+    return segmentation, notes + [f"{name} was saved with a reason to check it: {flag}" for flag in file.flags]
+
+
+def _emptied_if_off(structure: Structure, image: Image) -> Structure:
+    """A couch drawn outside the field of view must not keep the organs from loading."""
+    region = structure.region
+    if region.is_empty or image.grid.contains(region.centroid) or region.mask(image.grid).any():
+        return structure
+    return replace(structure, region=Contours.empty(), notes=(f"{structure.name}: lies off the scan, and is empty.",))
+
+
+def _name_of(image: Image, description: str = "") -> str:
+    source = image.source
+    date = f"{source.date[:4]}-{source.date[4:6]}-{source.date[6:]}" if len(source.date) == 8 else ""
+    return " ".join(filter(None, (source.modality, date, description)))
+
+
+def _stem(path: Path) -> str:
+    """With its folder, since each day's files often have the same names."""
+    return f"{path.absolute().parent.name} {path.name.partition('.')[0]}".strip()

@@ -1,0 +1,156 @@
+"""One segment and one structure.
+
+A segment's source is a label map on the scan's grid, which the Segment Editor can change. A result also keeps its
+exact surface, and that stands for the segment for as long as the voxels are those that it gave.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
+import slicer
+import vtk
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from shapecontour.errors import InputError
+from shapecontour.geometry import contours_stacking as stacking
+from shapecontour.geometry.contours import Contours
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.levelset import Voxels
+from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.region import Region
+from shapecontour.geometry.structure import Structure
+from shapecontour.io.labelmaps import filled_box
+from shapecontour.io.names import colour_of
+from shapecontour.io.segnrrd import CORRECTED_TAG, KIND_TAG
+from shapecontour.scene import space
+from shapecontour.scene.nodes import Node, as_bytes, as_text
+
+LABELMAP, SURFACE, PLANAR = "Binary labelmap", "Closed surface", "Planar contour"
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """A structure as a segment holds it. Making one takes time and touches no node."""
+
+    structure: Structure
+    labelmap: slicer.vtkOrientedImageData
+    surface: vtk.vtkPolyData | None
+    exact: Arrays
+
+    @classmethod
+    def of(cls, structure: Structure, grid: Grid, keep_surface: bool) -> Drawn:
+        box, mask = filled_box(structure, grid, Path("the segmentation"))
+        labelmap = slicer.vtkOrientedImageData()
+        labelmap.SetImageToWorldMatrix(space.index_to_ras(grid))
+        labelmap.SetExtent(*(end for cut in box[::-1] for end in (cut.start, cut.stop - 1)))
+        space.fill(labelmap, mask.view(np.uint8))
+        if not (keep_surface and mask.any()):
+            return cls(structure, labelmap, vtk.vtkPolyData() if keep_surface else None, {})
+        mesh = structure.region.surface()
+        exact = {"vertices": mesh.vertices, "triangles": mesh.triangles.astype(np.min_scalar_type(len(mesh.vertices)))}
+        if structure.uncertainty is not None:
+            exact["uncertainty"] = structure.uncertainty.astype(np.float32)
+        return cls(structure, labelmap, space.polydata_of(mesh), exact | _fingerprint(Voxels(mask, grid.part(box))))
+
+    def segment(self, position: int) -> slicer.vtkSegment:
+        segment = slicer.vtkSegment()
+        segment.SetName(self.structure.name)
+        segment.SetColor(np.divide(colour_of(self.structure, position), 255))
+        segment.SetTag(KIND_TAG, quote(self.structure.kind))
+        if self.structure.corrected:
+            segment.SetTag(CORRECTED_TAG, "1")
+        segment.SetLabelValue(1)
+        segment.AddRepresentation(LABELMAP, self.labelmap)
+        if self.surface is not None:
+            segment.AddRepresentation(SURFACE, self.surface)
+        return segment
+
+
+def pack(exact: Mapping[str, Arrays]) -> str:
+    """The exact surfaces of a segmentation, by segment ID."""
+    stream = io.BytesIO()
+    named = {f"{key}.{name}": array for key, arrays in exact.items() for name, array in arrays.items()}
+    np.savez(stream, allow_pickle=False, **named)
+    return as_text(stream.getvalue()).replace("\n", "")
+
+
+def unpack(text: str) -> dict[str, dict[str, np.ndarray]]:
+    exact: dict[str, dict[str, np.ndarray]] = {}
+    for path, array in np.load(io.BytesIO(as_bytes(text))).items() if text else ():
+        key, _, name = path.rpartition(".")
+        exact.setdefault(key, {})[name] = array
+    return exact
+
+
+def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays | None], Structure]:
+    """Notes what the segment holds now. The function that comes back, given its exact surface, runs on any thread."""
+    segments = segmentation.GetSegmentation()
+    segment, source = segments.GetSegment(segment_id), segments.GetSourceRepresentationName()
+    kind = vtk.reference("")
+    segment.GetTag(KIND_TAG, kind)
+    red, green, blue = (round(255 * part) for part in segment.GetColor())
+    style = Structure(
+        segment.GetName(), Contours.empty(), (red, green, blue), unquote(str(kind)), segment.HasTag(CORRECTED_TAG)
+    )
+    content = segment.GetRepresentation(source)
+    if content is None or content.GetNumberOfPoints() == 0:
+        return lambda exact: style
+    if source == LABELMAP:
+        matrix, value = vtk.vtkMatrix4x4(), segment.GetLabelValue()
+        content.GetImageToWorldMatrix(matrix)
+        values, own_grid = space.voxels_of(content), space.grid_of(content, matrix)
+        return lambda exact: _exact_or_edited(style, Voxels(values == value, own_grid), exact)
+    if source not in (SURFACE, PLANAR):
+        raise InputError(
+            f"{segmentation.GetName()} is stored as a {source}. "
+            f"In the Segmentations module, make {LABELMAP} its source representation."
+        )
+    copy = vtk.vtkPolyData()
+    copy.DeepCopy(content)
+    return lambda exact: replace(style, region=_mesh(copy)) if source == SURFACE else _from_loops(style, copy, grid)
+
+
+def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None) -> Structure:
+    if exact is None:
+        return replace(style, region=voxels)
+    now = _fingerprint(voxels)
+    is_same = exact and np.array_equal(now["digest"], exact["digest"])
+    if is_same and np.allclose(now["corners"], exact["corners"], atol=0.01):
+        mesh = Mesh(exact["vertices"], exact["triangles"].astype(int))
+        return replace(style, region=mesh, uncertainty=exact.get("uncertainty"))
+    return replace(style, region=voxels, corrected=True)
+
+
+def _fingerprint(voxels: Voxels) -> dict[str, np.ndarray]:
+    """The same however Slicer pads, layers and numbers the label map, as it does in saving."""
+    digest = hashlib.sha256(np.packbits(voxels.field.values < 0).tobytes()).digest()
+    return {"digest": np.frombuffer(digest, np.uint8), "corners": voxels.field.grid.corners()}
+
+
+def _mesh(polydata: vtk.vtkPolyData) -> Region:
+    merged, triangles, oriented = vtk.vtkCleanPolyData(), vtk.vtkTriangleFilter(), vtk.vtkPolyDataNormals()
+    oriented.SplittingOff()
+    mesh = Mesh.from_polydata((merged >> triangles >> oriented)(polydata)).transformed(space.FLIP)
+    return mesh if mesh.volume_cc >= 0 else Mesh(mesh.vertices, mesh.triangles[:, ::-1])
+
+
+def _from_loops(style: Structure, polydata: vtk.vtkPolyData, grid: Grid) -> Structure:
+    """SlicerRT keeps an RTSTRUCT's contours as lines that end at their first point."""
+    points, lines = space.flipped(vtk_to_numpy(polydata.GetPoints().GetData())), polydata.GetLines()
+    cells = np.split(vtk_to_numpy(lines.GetConnectivityArray()), vtk_to_numpy(lines.GetOffsetsArray())[1:-1])
+    loops = [points[cell[:-1] if cell[0] == cell[-1] else cell] for cell in cells if len(set(cell.tolist())) >= 3]
+    if not loops:
+        return style
+    slices = stacking.Slices(grid.directions[0], grid.slice_heights)
+    if not (drawing := stacking.group_on_planes(loops, slices)):
+        return replace(style, notes=(f"{style.name}: is not drawn on parallel planes, and was left empty.",))
+    region, notes = stacking.stack(drawing, slices, stacking.own_spacing([drawing]) or grid.spacing[0])
+    return replace(style, region=region, notes=tuple(f"{style.name}: {note}." for note in notes))
