@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-slicer = pytest.importorskip("slicer", reason="needs slicer-core")
+pytest.importorskip("slicer", reason="needs slicer-core")
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour import distmatch

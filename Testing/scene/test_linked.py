@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-slicer = pytest.importorskip("slicer", reason="needs slicer-core")
+pytest.importorskip("slicer", reason="needs slicer-core")
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
@@ -119,5 +119,5 @@ def test_a_model_trains_on_nodes_and_files(logic, scans, tmp_path):
         rows.append({"mri_structures": path})
     rows[0] = {"mri": scans[0], "mri_structures": logic.load_structures(tmp_path / "0.nii.gz", scans[0])}
     assert summary_of(logic.train(rows, "mri"))["shapes"] == 3
-    with pytest.raises(InputError, match="Case 1: .* needs ct"):
+    with pytest.raises(InputError, match=r"Case 1: .* needs ct"):
         logic.train(rows, "expert")

@@ -4,7 +4,8 @@ import dicom_cases as cases
 import numpy as np
 import pytest
 
-slicer = pytest.importorskip("slicer", reason="needs slicer-core")
+pytest.importorskip("slicer", reason="needs slicer-core")
+import slicer
 import vtk
 
 from shapecontour.errors import InputError
@@ -41,8 +42,7 @@ def value_at(volume, lps):
 
 @pytest.mark.parametrize(
     "layout",
-    [{}, {"cosines": (-1, 0, 0, 0, -1, 0)}, {"cosines": (-1, 0, 0, 0, 1, 0)}, {"cosines": TILTED}]
-    + [{"spacing": (0.8, 1.3), "size": (60, 40)}, {"heights": [-12, -6, 0, 3, 6, 9]}, {"shear": 0.3}],
+    [{}, {"cosines": (-1, 0, 0, 0, -1, 0)}, {"cosines": (-1, 0, 0, 0, 1, 0)}, {"cosines": TILTED}, {"spacing": (0.8, 1.3), "size": (60, 40)}, {"heights": [-12, -6, 0, 3, 6, 9]}, {"shear": 0.3}],
     ids=["supine", "prone", "feet first", "tilted", "oblong pixels", "mixed gaps", "gantry tilt"],
 )
 def test_each_voxel_lies_where_its_dicom_file_says(logic, tmp_path, layout):
@@ -89,7 +89,7 @@ def test_a_missing_slice_is_reported_and_stays_with_the_scan(logic, tmp_path):
 def test_a_truncated_file_is_refused_by_name(logic, folder):
     file = folder / "3-004.dcm"
     file.write_bytes(file.read_bytes()[:-500])
-    with pytest.raises(InputError, match="3-004.dcm is truncated"):
+    with pytest.raises(InputError, match=r"3-004\.dcm is truncated"):
         logic.load_folder(folder)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from shapecontour.fusion.pairs import pair_up
 from shapecontour.fusion.splines import CLICK_ERROR_MM
+from shapecontour.io.landmarks import Landmarks
 from shapecontour.scene.cases import landmarks_in
-from shapecontour.scene.markups import add_point_list, labels_of, placed, set_points
+from shapecontour.scene.markups import add_point_list, labels_of, placed, points_on, set_points
 from shapecontour.scene.nodes import Node, link, linked_node, nodes_of, recall, remember
 from shapecontour.scene.parameters import Cell
 
@@ -50,6 +51,18 @@ class LandmarkPairs:
         if waiting := [label for label in labels_of(self.lists[0]) if label not in labels_of(self.lists[1])]:
             return 1, waiting[0]
         return 0, str(max((int(label) for label in self.numbers if label.isdecimal()), default=0) + 1)
+
+    def complete(self) -> list[Landmarks]:
+        """The whole pairs on the MRI and on the CT, in the order of `numbers`."""
+        numbers = self.numbers
+        return [
+            Landmarks(points_on(points, scan)[list(map(labels_of(points).index, numbers))], tuple(numbers))
+            for points, scan in zip(self.lists, self.scans, strict=True)
+        ]
+
+    @staticmethod
+    def state_of(points: Node) -> list[tuple[float, ...]]:
+        return [tuple(points.GetNthControlPointPosition(index)) for index in placed(points)]
 
     def index_of(self, side: int, number: str) -> int | None:
         points = self.lists[side]

@@ -21,7 +21,15 @@ from shapecontour.scene.models import ModelStore
 from shapecontour.scene.nodes import Node, Scene, link, linked_node, recall, remember
 from shapecontour.scene.parameters import Cell, LinkedParameters, Row
 from shapecontour.scene.review import Review
-from shapecontour.scene.segmentations import Drawing, flags_of, new_segmentation, segment_id, segment_names, unedited
+from shapecontour.scene.segmentations import (
+    Drawing,
+    flags_of,
+    new_segmentation,
+    segment_id,
+    segment_names,
+    unedited,
+    volume_of,
+)
 from shapecontour.scene.transforms import add_fusion, transform_of
 from shapecontour.scene.volumes import scan_of
 from shapecontour.shape.progress import Progress, Steps
@@ -137,7 +145,7 @@ class LinkedLogic(Logic):
         flags = dict.fromkeys([*flags_of(segmentation), *flags_of(transform), *carried.flags])
         result = new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, list(flags))
         remember(result, "Seconds", carried.seconds)
-        link(result, "Fusion", transform)
+        link(result, "MRIScan", mri)
         result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         return result
 
@@ -192,9 +200,7 @@ class LinkedLogic(Logic):
         contours = Contours.of(result)
         if recall(result, "Fused") and not contours.transform:
             raise InputError(f"The fusion of {result.GetName()} has been deleted. Contour the scans again.")
-        mri = linked_node(result, "MRIScan") if contours.ct else scan_under(result)
-        ct = scan_under(result) if contours.ct else None
-        return (await self._fit(mri, ct, model, contours.transform, recall(result, "Run")))[0]
+        return (await self._fit(*scans_of(result), model, contours.transform, recall(result, "Run")))[0]
 
     async def _corrected(
         self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]
@@ -217,6 +223,13 @@ class LinkedLogic(Logic):
         if on_mri and not await unedited(on_mri):
             return replace(review, flags=[*review.flags, EDITED_ON_MRI])
         return review
+
+
+def scans_of(result: Node) -> tuple[Node | None, Node | None]:
+    """The MRI and the CT that a result was made from."""
+    if recall(result, "Scan") == MRI:
+        return volume_of(result), None
+    return linked_node(result, "MRIScan"), volume_of(result)
 
 
 def _together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentation]:

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_files import headers_in
+from shapecontour.io.dicom_files import headers_in, is_dicom, read_header
 from shapecontour.io.dicom_series import Series, find_series, group_series
 from shapecontour.io.images import read_image, read_series
-from shapecontour.io.structures import Labels, StructureFile, open_structures
+from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
+from shapecontour.io.text import require_file
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, remember
 from shapecontour.scene.segmentations import Drawing, new_segmentation, segment_id
 from shapecontour.scene.volumes import add_volume, scan_of
+
+MOST_LABELS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,19 @@ class Loaded:
     volumes: list[Node]
     segmentations: list[Node]
     notes: list[str]
+
+
+def structures_at(path: Path) -> StructureFile | None:
+    """The file's structures, or None if it is a scan."""
+    require_file(path, "a scan or its contours")
+    if is_dicom(path):
+        header = read_header(path)
+        return open_structures(path) if header and header.modality == "RTSTRUCT" else None
+    file = open_structures(path)
+    assert file.voxels
+    sample = file.voxels.values[::3, ::3, ::3]
+    is_scan = file.format == LABEL_MAP and (sample.min() < 0 or len(np.unique(sample)) > MOST_LABELS)
+    return None if is_scan else file
 
 
 async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], allow_different_patient: bool) -> Loaded:

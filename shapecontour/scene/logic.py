@@ -24,6 +24,7 @@ from shapecontour.scene.segmentations import (
     flags_of,
     replace_segments,
     segment_names,
+    segmentations_on,
     structures_of,
     unedited,
     volume_of,
@@ -190,6 +191,11 @@ def scan_under(result: Node) -> Node:
 def is_fitted(segmentation: Node) -> bool:
     """Whether a job made it, as opposed to a user or a file."""
     return recall(segmentation, "Seconds") is not None
+
+
+def drawn_on(volume: Node) -> list[Node]:
+    """The scan's segmentations that came from a user or a file."""
+    return [node for node in segmentations_on(volume) if segment_names(node) and not is_fitted(node)]
 
 
 def _require_original_slices(image: Image) -> None:

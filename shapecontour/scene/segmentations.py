@@ -50,6 +50,17 @@ def segment_names(segmentation: Node) -> dict[str, str]:
     return {key: held.GetSegment(key).GetName() for key in held.GetSegmentIDs()}
 
 
+def stamp_of(segmentation: Node) -> list[tuple[str, str, int]]:
+    """Changes whenever a segment is added, removed, renamed or edited."""
+    held = segmentation.GetSegmentation()
+    contents = {
+        key: held.GetSegmentRepresentation(key, held.GetSourceRepresentationName()) for key in held.GetSegmentIDs()
+    }
+    return [
+        (key, held.GetSegment(key).GetName(), content.GetMTime() if content else 0) for key, content in contents.items()
+    ]
+
+
 def flags_of(node: Node) -> list[str]:
     """The reasons to check a result or a fusion."""
     return list(recall(node, "Flags", []))

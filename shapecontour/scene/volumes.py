@@ -39,7 +39,7 @@ def scans_in(scene: Scene) -> list[Node]:
 
 async def add_volume(scene: Scene, image: Image, name: str) -> Node:
     """A volume that remembers its DICOM files and its patient."""
-    voxels, window = await compute(lambda: (_image_data(image.values), _window(image.values)))
+    voxels, window = await compute(lambda: (image_data(image.values), _window(image.values)))
     volume = new_node(scene, VOLUME, name)
     volume.SetIJKToRASMatrix(space.index_to_ras(image.grid))
     volume.SetAndObserveImageData(voxels)
@@ -60,7 +60,7 @@ async def scan_of(volume: Node) -> Image:
         raise InputError(f"{volume.GetName()} is empty, a label map or a colour image. Choose a grey-scale scan.")
     image = Image(space.voxels_of(volume.GetImageData()), grid_of(volume), source_of(volume))
     require_voxel_count(image.grid.shape, image.source.name)
-    files, is_warped = _files_of(volume), space.has_acquisition_transform(volume)
+    files, is_warped = files_of(volume), space.has_acquisition_transform(volume)
     is_ours = recall(volume, "Source") is not None
     return await compute(lambda: _with_dicom(image, files, is_warped, is_ours), inputs=(volume,))
 
@@ -99,7 +99,7 @@ def came_from_dicom(volume: Node) -> bool:
     return bool(source_of(volume).series_uid) or (first.is_file() and is_dicom(first))
 
 
-def _files_of(volume: Node) -> list[Path]:
+def files_of(volume: Node) -> list[Path]:
     if stored := recall(volume, "Source"):
         return list(map(Path, stored["files"]))
     database, instances = getattr(slicer, "dicomDatabase", None), volume.GetAttribute("DICOM.instanceUIDs")
@@ -131,7 +131,7 @@ def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool)
     return replace(image, source=replace(source, files=(), notes=source.notes + doubt))
 
 
-def _image_data(values: np.ndarray) -> vtk.vtkImageData:
+def image_data(values: np.ndarray) -> vtk.vtkImageData:
     voxels = vtk.vtkImageData()
     voxels.SetDimensions(*values.shape[::-1])
     space.fill(voxels, values)

@@ -1,0 +1,39 @@
+"""The LinkedSSM module's entry for 3D Slicer."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+# In a checkout the shared package lies beside this module's folder. Once installed, it lies beside this file.
+CHECKOUT = Path(__file__).resolve().parents[1]
+if (CHECKOUT / "shapecontour").is_dir() and str(CHECKOUT) not in sys.path:
+    sys.path.insert(0, str(CHECKOUT))
+
+from shapecontour.widgets import startup  # noqa: E402
+
+
+class LinkedSSM(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "LinkedSSM (MRI and CT)"
+        parent.helpText = (
+            "Contours the prostate on MRI, fuses the MRI with the planning CT, and puts the contour on the CT. "
+            "Follow the numbered steps; Demo makes a simulated patient to try them on."
+        )
+        startup.describe(parent)
+        slicer.app.connect("startupCompleted()", self._offer)
+
+    def _offer(self) -> None:
+        startup.offer_sample(self, "MRI and CT phantom")
+        importlib.import_module("LinkedSSMLib.layout").add_layout()
+
+
+def __getattr__(name: str) -> Any:
+    """Slicer asks for these when the module is first used, so its own start does not wait for scipy and pydicom."""
+    if name in ("LinkedSSMWidget", "LinkedSSMLogic"):
+        return getattr(importlib.import_module(f"LinkedSSMLib.{name.removeprefix('LinkedSSM').lower()}"), name)
+    raise AttributeError(name)

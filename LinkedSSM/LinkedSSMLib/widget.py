@@ -1,0 +1,124 @@
+"""The MRI and CT panel: its steps, and how it picks its inputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from LinkedSSMLib import layout
+from LinkedSSMLib.fusing import Fusing
+from LinkedSSMLib.landmarks import Landmarking
+from LinkedSSMLib.logic import LinkedSSMLogic
+from LinkedSSMLib.steps import Fitting, LinkedModel, LinkedTraining
+from shapecontour import study
+from shapecontour.linked import CT, MRI
+from shapecontour.scene import samples
+from shapecontour.scene.linked import Contours, scans_of
+from shapecontour.scene.loading import Loaded
+from shapecontour.scene.logic import drawn_on
+from shapecontour.scene.nodes import Node
+from shapecontour.scene.volumes import grid_of, modality_of, scans_in, source_of
+from shapecontour.widgets.correction import CorrectionPart
+from shapecontour.widgets.export import ExportPart
+from shapecontour.widgets.loading import LoadPart
+from shapecontour.widgets.panel import Panel
+from shapecontour.widgets.review import ReviewPart
+from shapecontour.widgets.study import StudyPart
+from shapecontour.widgets.views import USUAL_SLICES, Pane
+
+ABOUT_STUDY = (
+    "Contours each patient with models that have not seen them, and scores that against your contours. The table has "
+    "the columns patient, mri and mri_structures, and for the CT also ct and ct_structures."
+)
+PLANNING_MRI_WIDER = 1.4
+
+
+class LinkedSSMWidget(Panel):
+    def build(self) -> None:
+        layout.add_layout()
+        self.logic, ui = LinkedSSMLogic(), self.ui
+        self.loading = LoadPart(self, ui.load, names_labels=False)
+        self.landmarking = Landmarking(self)
+        self.fusing = Fusing(self, self.landmarking)
+        self.model = LinkedModel(self, ui.model)
+        self.training = LinkedTraining(self, self.model.ui.training)
+        self.fitting = Fitting(self, self.fusing)
+        self.review = ReviewPart(self, ui.review)
+        self.correction = CorrectionPart(self, ui.correct)
+        self.export = ExportPart(self, ui.export)
+        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan)
+
+    def pick_inputs(self) -> None:
+        parameters, scans = self.logic.parameters, scans_in(slicer.mrmlScene)
+        for scan in self.newcomers(scans):
+            self._take(scan)
+        if self.fitting.changed("result", result := parameters.result) and result and any(scans_of(result)):
+            parameters.mri, parameters.ct = scans_of(result)
+        chosen = parameters.mri, parameters.ct
+        if self.fitting.changed("scans", chosen) and not (result and scans_of(result) == chosen):
+            parameters.result = next((each for each in self.logic.results()[::-1] if scans_of(each) == chosen), None)
+        outlines = self.newcomers([node for scan in scans for node in drawn_on(scan)])
+        self.review.pick_reference("reference", parameters.ct or parameters.mri, outlines)
+        self.review.pick_reference("mri_reference", parameters.mri, outlines)
+        self.review.pick_reference("to_carry", parameters.mri, outlines)
+
+    def panes(self) -> dict[str, Pane]:
+        mri, ct = self.logic.parameters.mri, self.logic.parameters.ct
+        if not (mri and ct):
+            return {CT: Pane(ct)} if ct else {MRI: Pane(mri)}
+        on_left = self.landmarking.scans[0] if self.landmarking.is_open else mri
+        return {
+            MRI: Pane(on_left, (layout.MRI_VIEW,), layout.MRI_3D, is_alone=False),
+            CT: Pane(ct, (layout.CT_VIEW, layout.FUSION_VIEW, *USUAL_SLICES), layout.CT_3D, is_alone=False),
+        }
+
+    def layout_number(self) -> int:
+        return layout.SIDE_BY_SIDE if len(self.panes()) > 1 else super().layout_number()
+
+    def reviewed(self) -> list[tuple[Node, Node | None]]:
+        parameters = self.logic.parameters
+        if not parameters.result:
+            return []
+        contours = Contours.of(parameters.result)
+        on_mri = [(contours.mri, parameters.mri_reference)] if contours.mri and contours.ct else []
+        return [*on_mri, (parameters.result, parameters.reference)]
+
+    async def load_demo(self, folder: Path) -> Loaded:
+        return await samples.load_pair(self.logic, folder)
+
+    def _take(self, scan: Node) -> None:
+        """Another patient's scan starts afresh. Of a patient's two MRIs, a much wider one is the planning MRI."""
+        parameters, modality = self.logic.parameters, modality_of(scan)
+        if modality not in ("CT", "MR"):
+            return
+        for role in ("mri", "ct", "planning_mri"):
+            if (chosen := getattr(parameters, role)) and _differ(chosen, scan):
+                setattr(parameters, role, None)
+        if modality == "CT":
+            parameters.ct = scan
+            return
+        narrow, wide = sorted([parameters.mri or scan, scan], key=_width)
+        if _width(wide) > PLANNING_MRI_WIDER * _width(narrow):
+            parameters.mri, parameters.planning_mri = narrow, wide
+        else:
+            parameters.mri, parameters.planning_mri = scan, None
+
+    def _study_plan(self) -> study.LinkedValidation:
+        parameters = self.logic.parameters
+        return study.LinkedValidation(
+            route=parameters.route or None,
+            labels=parameters.labels,
+            rois=[("Prostate", name) for name in parameters.structures[:1]],
+            allow_different_patient=parameters.allow_different_patient,
+        )
+
+
+def _differ(first: Node, second: Node) -> bool:
+    return len({source_of(first).patient_id, source_of(second).patient_id} - {""}) > 1
+
+
+def _width(scan: Node) -> float:
+    grid = grid_of(scan)
+    return float(np.max(grid.spacing * grid.shape))

@@ -1,0 +1,50 @@
+"""A copy of the MRI to show over the CT, so that the user's own node stays where it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shapecontour.geometry.image import Image
+from shapecontour.scene import space
+from shapecontour.scene.jobs import compute
+from shapecontour.scene.nodes import Node, add_transient
+from shapecontour.scene.volumes import VOLUME, grid_of, image_data, scan_of
+
+SQUARE_MM = 20.0
+HOLE = -1e9
+
+
+async def add_overlay(mri: Node, transform: Node, is_checkerboard: bool) -> Node:
+    """The MRI under `transform`. As a checkerboard, every second square of it is transparent."""
+    image, scene = await scan_of(mri), mri.GetScene()
+    voxels = await compute(
+        lambda: image_data(_with_holes(image) if is_checkerboard else image.values), inputs=(transform,)
+    )
+    display, own = add_transient(scene, "vtkMRMLScalarVolumeDisplayNode", "Fused MRI"), mri.GetDisplayNode()
+    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
+    if own:
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevel(own.GetWindow(), own.GetLevel())
+    display.SetThreshold(-1e4, -HOLE)
+    display.SetApplyThreshold(is_checkerboard)
+    overlay = add_transient(scene, VOLUME, "Fused MRI")
+    overlay.SetIJKToRASMatrix(space.index_to_ras(image.grid))
+    overlay.SetAndObserveImageData(voxels)
+    overlay.SetAndObserveDisplayNodeID(display.GetID())
+    overlay.SetAndObserveTransformNodeID(transform.GetID())
+    return overlay
+
+
+def gland_site(mri: Node, transform: Node) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of the MRI, where a prostate protocol puts the gland, and the same place on the CT."""
+    centre = grid_of(mri).centre
+    return centre, space.Move(transform, transform.GetParentTransformNode()).points(centre)
+
+
+def _with_holes(image: Image) -> np.ndarray:
+    grid, squares = image.grid, np.zeros((1, 1, 1), int)
+    upward = np.abs(grid.directions[:, 2]).argmax()
+    for axis, indices in enumerate(np.indices(grid.shape, sparse=True)):
+        if axis != upward:
+            squares = squares + (indices * grid.spacing[axis] // SQUARE_MM).astype(int)
+    return np.where(squares % 2, np.float32(HOLE), image.values.astype(np.float32))

@@ -1,0 +1,1 @@
+"""The Qt parts that both Slicer panels use. They import only inside the application."""

@@ -1,0 +1,95 @@
+"""Small helpers for Qt controls. Whatever a user named is shown as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import qt
+import slicer
+
+from shapecontour.widgets.messages import for_panel
+
+Widget: TypeAlias = Any
+UI_FOLDER = Path(__file__).with_name("UI")
+# Tints, so that the theme's own text colour stays readable.
+TINTS = {"error": "220, 50, 50", "check": "255, 170, 0", "good": "60, 170, 80"}
+MOST_LINES = 6
+
+
+def load_ui(path: Path, into: Widget) -> Any:
+    """Put a .ui file's content in a widget's layout, and give its widgets by name."""
+    widget = slicer.util.loadUI(str(path))
+    into.layout().addWidget(widget)
+    for selector in widget.findChildren(slicer.qMRMLNodeComboBox):
+        selector.setMRMLScene(slicer.mrmlScene)
+    return slicer.util.childWidgetVariables(widget)
+
+
+def plain_label(into: Widget) -> Widget:
+    label = qt.QLabel()
+    label.textFormat, label.wordWrap, label.visible = qt.Qt.PlainText, True, False
+    label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+    into.layout().addWidget(label)
+    return label
+
+
+def show_text(label: Widget, text: str, tone: str = "") -> None:
+    # A long path has no space to wrap at, and would widen the whole panel.
+    label.text = for_panel(text).replace("/", "/\u200b").replace("\\", "\\\u200b")
+    label.sizePolicy = qt.QSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+    label.wordWrap = True
+    style = f"QLabel {{ background: rgba({TINTS[tone]}, 70); padding: 5px; }}" if tone else ""
+    if label.styleSheet != style:
+        label.styleSheet = style
+    label.setVisible(bool(text))
+
+
+def show_flags(label: Widget, flags: Sequence[str], all_clear: str) -> None:
+    listed = "".join(f"\n\u2022 {flag}" for flag in flags)
+    show_text(label, f"Check this:{listed}" if flags else all_clear, "check" if flags else "good")
+
+
+def shortened(lines: Sequence[str]) -> str:
+    """Keeps a long list of notes from pushing the next step off the screen. The console gets them all."""
+    if len(lines) <= MOST_LINES:
+        return "\n".join(lines)
+    print(*lines, sep="\n")
+    return "\n".join([*lines[: MOST_LINES - 1], f"The Python console lists {len(lines) - MOST_LINES + 1} more."])
+
+
+def fill_table(
+    table: Widget, header: Sequence[str], rows: Sequence[Sequence[str]], most_rows: int = 8, names: Sequence[str] = ()
+) -> None:
+    """A table just tall enough for its rows, which hides when it has none. `names` replace the rows' numbers."""
+    content = repr((list(header), [list(row) for row in rows], list(names)))
+    table.setVisible(bool(rows))
+    if table.property("content") == content:
+        return
+    table.setProperty("content", content)
+    table.columnCount, table.rowCount = len(header), len(rows)
+    table.setHorizontalHeaderLabels(list(header))
+    table.setVerticalHeaderLabels(list(names) or [str(number + 1) for number in range(len(rows))])
+    table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+    table.wordWrap, table.textElideMode = False, qt.Qt.ElideLeft
+    row_height = table.fontMetrics().height() + 6
+    table.verticalHeader().minimumSectionSize = table.verticalHeader().defaultSectionSize = row_height
+    for row, cells in enumerate(rows):
+        for column, text in enumerate(cells):
+            table.setItem(row, column, qt.QTableWidgetItem(text))
+    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + row_height * min(len(rows), most_rows) + 4)
+
+
+def selected_row(table: Widget) -> int | None:
+    rows = table.selectionModel().selectedRows()
+    return int(rows[0].row()) if rows else None
+
+
+def scroll_to(widget: Widget) -> None:
+    """Bring a step into view once the panel has been laid out."""
+    area = widget.parentWidget()
+    while area and not area.inherits("QScrollArea"):
+        area = area.parentWidget()
+    if area:
+        qt.QTimer.singleShot(60, lambda: area.ensureWidgetVisible(widget, 0, 10))

@@ -1,0 +1,136 @@
+"""The table of training cases, and the button that trains on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import qt
+
+from shapecontour.io.cohort import read_cohort
+from shapecontour.io.names import ORGANS, same_name
+from shapecontour.scene.cases import names_in
+from shapecontour.scene.jobs import Job, compute
+from shapecontour.scene.nodes import Node
+from shapecontour.scene.parameters import Cell, Row, is_file
+from shapecontour.scene.segmentations import segment_names
+from shapecontour.widgets import dialogs
+from shapecontour.widgets.controls import Widget, fill_table, scroll_to, selected_row
+from shapecontour.widgets.panel import Panel
+from shapecontour.widgets.part import Part
+
+
+class TrainingPart(Part):
+    """A module says which columns a case has, and how to train on them."""
+
+    ORGANS: Sequence[str] = ORGANS
+
+    def __init__(self, panel: Panel, into: Widget) -> None:
+        super().__init__(*self.loaded(panel, "Training.ui", into))
+        self.bind(self.ui.labelNames, "label_names")
+        self.on_click(self.ui.add, lambda: self._edit(len(self.parameters.cases)))
+        self.on_click(self.ui.table_file, self._ask_for_table)
+        self.on_click(self.ui.up, self._move_up)
+        self.on_click(self.ui.remove, self._remove)
+        self.on_click(self.ui.train, lambda: panel.start(self, "Training", self._train()))
+        self.ui.table.connect("cellDoubleClicked(int,int)", lambda row, column: self._edit(row))
+        self.ui.table.connect("itemSelectionChanged()", panel.refresh_soon)
+        self.ui.group.connect("toggled(bool)", panel.refresh_soon)
+        self.ui.structures.connect("checkedIndexesChanged()", self._ticked)
+
+    def columns(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def required(self) -> Sequence[str]:
+        return self.columns()
+
+    def why_not(self, cases: Sequence[Row]) -> str:
+        raise NotImplementedError
+
+    def train(self, cases: Sequence[Row], structures: Sequence[str]) -> Job[Node]:
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        super().refresh()
+        cases, columns, row = self.parameters.cases, self.columns(), selected_row(self.ui.table)
+        filled = [column for column in columns if column in self.required() or any(case.get(column) for case in cases)]
+        rows = [[_shown(case.get(column)) for column in filled] for case in cases]
+        fill_table(self.ui.table, [dialogs.COLUMNS[column][0] for column in filled], rows, most_rows=6)
+        lacking = [
+            f"Case {number} has no {dialogs.COLUMNS[column][0]}. Double-click it to choose some, or remove it."
+            for number, case in enumerate(cases, 1)
+            for column in self.required()
+            if not case.get(column)
+        ]
+        self.enable(self.ui.train, self.why_not(cases) or "".join(lacking[:1]), is_main=True)
+        if self.ui.group.collapsed:
+            self.hint.hide()
+        self.enable(self.ui.add, "")
+        self.enable(self.ui.table_file, "")
+        self.enable(self.ui.up, "" if row else "Select a case below the first.")
+        self.enable(self.ui.remove, "Select a case." if row is None else "")
+        drawn = next((case[key] for case in cases for key in columns if "structures" in key and case.get(key)), None)
+        names = drawn and not is_file(drawn) and segment_names(drawn)
+        if self.changed("first", (drawn, names, self.parameters.label_names)):
+            self.background.start(self._list_structures(drawn))
+
+    def add_table(self, path: Path) -> None:
+        async def job() -> None:
+            rows = await compute(lambda: read_cohort(path, self.required()))
+            added = [{key: file for key in dialogs.COLUMNS if (file := getattr(row, key))} for row in rows]
+            self.parameters.cases = [*self.parameters.cases, *added]
+
+        self.panel.start(self, "Reading the table", job())
+
+    async def _train(self) -> None:
+        self.parameters.model = await self.train(self.parameters.cases, self.parameters.structures)
+        self.ui.group.collapsed = True
+        scroll_to(self.panel.ui.fitStep)
+
+    async def _list_structures(self, drawn: Cell | None) -> None:
+        names = await names_in(drawn, self.parameters.labels) if drawn else []
+        chosen = [name for name in self.parameters.structures if name in names]
+        matches = [[name for name in names if same_name(name, organ)] for organ in self.ORGANS]
+        # With several candidates for an organ, none is ticked, and training says so unless the user picks.
+        obvious = [found[0] for found in matches if found] if all(len(found) < 2 for found in matches) else []
+        box = self.ui.structures
+        was_blocked = box.blockSignals(True)
+        box.clear()
+        box.addItems(names)
+        for index, name in enumerate(names):
+            box.setCheckState(
+                box.model().index(index, 0), qt.Qt.Checked if name in (chosen or obvious) else qt.Qt.Unchecked
+            )
+        box.blockSignals(was_blocked)
+        box.visible = self.ui.structuresLabel.visible = bool(names)
+        self.parameters.structures = chosen
+
+    def _ticked(self) -> None:
+        self.parameters.structures = [
+            self.ui.structures.itemText(index.row()) for index in self.ui.structures.checkedIndexes()
+        ]
+
+    def _edit(self, row: int) -> None:
+        cases: list[dict[str, Any]] = self.parameters.cases
+        question = "Choose each part of the case among the nodes of the scene, or as a file."
+        if cells := dialogs.ask_cells(question, self.columns(), cases[row] if row < len(cases) else {}):
+            self.parameters.cases = [*cases[:row], cells, *cases[row + 1 :]]
+
+    def _move_up(self) -> None:
+        cases, row = self.parameters.cases, selected_row(self.ui.table) or 0
+        cases.insert(row - 1, cases.pop(row))
+        self.parameters.cases = cases
+        self.ui.table.selectRow(row - 1)
+
+    def _remove(self) -> None:
+        row = selected_row(self.ui.table)
+        self.parameters.cases = [case for number, case in enumerate(self.parameters.cases) if number != row]
+
+    def _ask_for_table(self) -> None:
+        if path := self.ask_for_file("Add a cohort table", "Tables (*.csv *.tsv *.txt);;All files (*)"):
+            self.add_table(Path(path))
+
+
+def _shown(cell: Cell | None) -> str:
+    return "" if cell is None else str(cell) if is_file(cell) else cell.GetName()

@@ -1,0 +1,100 @@
+"""Slicer's views: which scan each shows, where it looks, and placing points in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+
+from shapecontour.scene.nodes import Node
+from shapecontour.scene.space import in_world
+
+USUAL_SLICES = ("Red", "Green", "Yellow")
+USUAL_3D = "1"
+FIELD_OF_VIEW_MM = 170.0
+
+
+@dataclass(frozen=True)
+class Pane:
+    """A scan and the views that show it, by their layout names."""
+
+    volume: Node | None
+    slices: tuple[str, ...] = USUAL_SLICES
+    three_d: str = USUAL_3D
+    is_alone: bool = True
+    """Whether no other scan is on screen, so that its contours may show in every view."""
+
+    @property
+    def view_ids(self) -> list[str]:
+        if self.is_alone:
+            return []
+        usual = [f"vtkMRMLViewNode{USUAL_3D}"] * (USUAL_SLICES[0] in self.slices)
+        return [*(f"vtkMRMLSliceNode{name}" for name in self.slices), f"vtkMRMLViewNode{self.three_d}", *usual]
+
+    def slice_logics(self) -> list[Node]:
+        manager = slicer.app.layoutManager()
+        return [widget.sliceLogic() for name in self.slices if manager and (widget := manager.sliceWidget(name))]
+
+    def show_scan(self) -> None:
+        for logic in self.slice_logics() if self.volume else ():
+            composite, view = logic.GetSliceCompositeNode(), logic.GetSliceNode()
+            if composite.GetBackgroundVolumeID() != self.volume.GetID():
+                composite.SetBackgroundVolumeID(self.volume.GetID())
+                composite.SetForegroundVolumeID(None)
+                view.SetOrientationToDefault()
+                view.RotateToVolumePlane(self.volume)
+                logic.FitSliceToBackground()
+
+    def look_at(self, point: np.ndarray, zoom: bool = True) -> None:
+        """Centre the slices on a point of the scan."""
+        for logic in self.slice_logics():
+            view = logic.GetSliceNode()
+            view.JumpSliceByCentering(*in_world(point, self.volume))
+            if zoom:
+                width, height, depth = view.GetFieldOfView()
+                scale = FIELD_OF_VIEW_MM / min(width, height)
+                view.SetFieldOfView(width * scale, height * scale, depth)
+            logic.SnapSliceOffsetToIJK()
+
+    def aim_camera(self, points: np.ndarray) -> None:
+        """Fill the 3D view with these points of the scan, seen from the patient's left and a little in front."""
+        if view := slicer.mrmlScene.GetSingletonNode(self.three_d, "vtkMRMLViewNode"):
+            view.SetBoxVisible(False)
+            view.SetAxisLabelsVisible(False)
+            view.SetOrientationMarkerType(view.OrientationMarkerTypeCube)
+            view.SetOrientationMarkerSize(view.OrientationMarkerSizeSmall)
+            centre = np.array(in_world((points.min(0) + points.max(0)) / 2, self.volume))
+            camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(view)
+            camera.SetFocalPoint(*centre)
+            camera.SetPosition(*centre + np.array([-0.9, 0.4, 0.15]) * 2.2 * np.linalg.norm(np.ptp(points, axis=0)))
+            camera.SetViewUp(0, 0, 1)
+            camera.ResetClippingRange()
+
+
+def use_layout(number: int) -> None:
+    manager = slicer.app.layoutManager()
+    if manager and manager.layout != number:
+        manager.setLayout(number)
+
+
+def start_placing(markups: Node, persistent: bool = True) -> None:
+    logic = slicer.app.applicationLogic()
+    logic.GetSelectionNode().SetReferenceActivePlaceNodeClassName(markups.GetClassName())
+    logic.GetSelectionNode().SetActivePlaceNodeID(markups.GetID())
+    interaction = logic.GetInteractionNode()
+    interaction.SetPlaceModePersistence(persistent)
+    interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def is_placing(lists: Sequence[Node | None]) -> bool:
+    logic = slicer.app.applicationLogic()
+    interaction, active = logic.GetInteractionNode(), logic.GetSelectionNode().GetActivePlaceNodeID()
+    in_place_mode = interaction.GetCurrentInteractionMode() == interaction.Place
+    return in_place_mode and any(markups and markups.GetID() == active for markups in lists)
+
+
+def stop_placing(lists: Sequence[Node | None]) -> None:
+    if is_placing(lists):
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
