@@ -72,15 +72,22 @@ def close_up_lesson(example: Example, rng: np.random.Generator) -> Lesson:
 def search_lesson(example: Example, rng: np.random.Generator) -> Lesson:
     directions = example.scan.grid.directions
     spacing = views.SEARCH_SPACING * np.exp(rng.normal(0, 0.12)) * (example.gland.width / 48) ** 0.2
-    # Some views must show the hips, the bowel and the belly wall without the gland.
+    # Some views must show the hips, the bowel and the belly wall without the gland, and some the whole bladder.
     spread = (12, 24, 24) if rng.random() < 0.7 else (12, 50, 60)
-    centre = example.gland.centre + rng.normal(0, spread) @ directions
+    is_high = rng.random() < 0.3
+    centre = example.gland.centre + rng.normal((35, -10, 0) if is_high else 0, spread) @ directions
     grid = views.centred_grid(centre, SEARCH_SHAPE, directions * spacing[:, None])
-    return _lesson(example, grid, rng, keeps_slices=False, edge_mm=1.2, crops=True)
+    return _lesson(example, grid, rng, keeps_slices=False, edge_mm=1.2, crops=True, is_high=is_high)
 
 
 def _lesson(
-    example: Example, grid: Grid, rng: np.random.Generator, keeps_slices: bool, edge_mm: float, crops: bool = False
+    example: Example,
+    grid: Grid,
+    rng: np.random.Generator,
+    keeps_slices: bool,
+    edge_mm: float,
+    crops: bool = False,
+    is_high: bool = False,
 ) -> Lesson:
     scan, gland = example.scan, example.gland
     start = (scan.grid.directions @ (grid.origin - gland.centre)).tolist()
@@ -97,13 +104,13 @@ def _lesson(
         indices[axis] = offset / float(scan.grid.spacing[axis]) + centre[axis]
     in_scan = _within(indices, np.zeros(3), np.array(scan.grid.shape) - 1.0)
     seen = in_scan
-    if rng.random() < 0.5:
+    if rng.random() < 0.5 or is_high:
         # A slab is planned around the gland, so its ends must not be a reliable cue: invent what lies past them.
         past = np.abs(indices[0] - np.clip(indices[0], 0, scan.grid.shape[0] - 1)) * float(scan.grid.spacing[0])
         for axis in (1, 2):
             indices[axis] += past * _field(grid.shape, 4, rng) * (0.6 / float(scan.grid.spacing[axis]))
         seen = np.ones(grid.shape, bool)
-    if rng.random() < (0.5 if crops else 0.15):
+    if rng.random() < (0.5 if crops else 0.15) and not is_high:
         reach = rng.uniform([0.35 * gland.height, 45, 45], [gland.height, 90, 90], (2, 3)) / scan.grid.spacing
         seen = seen & _within(indices, centre - reach[0], centre + reach[1])
 
@@ -111,7 +118,7 @@ def _lesson(
     distance = ndimage.map_coordinates(example.distance, _pooled(indices), order=1, mode="nearest")
     inside = expit(distance / -float(edge_mm))
     values *= np.exp((0.14 * _field(inside.shape, 6, rng) + rng.normal(0, 0.12)) * inside).repeat(2, 1).repeat(2, 2)
-    if rng.random() < 0.35:
+    if rng.random() < 0.35 or is_high:
         values = _with_full_bladder(values, distance.repeat(2, 1).repeat(2, 2), (up, back, left), example, rng)
     if balloon is not None:
         values += balloon * (rng.choice([0.05, 0.15, 2.0], p=[0.6, 0.3, 0.1]).item() - values)

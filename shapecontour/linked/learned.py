@@ -19,6 +19,8 @@ USUAL_WIDTH_MM = 48.0
 WIDTH_RANGE_MM = (28.0, 110.0)
 MOST_CANDIDATES = 3
 MOST_REFRAMINGS = 3
+CORE_SHARE = 0.4
+BLADDER_RISE_MM = 25.0
 # Each view's width as a share of the gland's, and its shift in slices. Every view is also seen mirrored.
 VIEWS = ((0.97, 0), (1.03, 1))
 
@@ -68,7 +70,8 @@ def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Si
         view = replace(view, origin=view.origin + shift * view.axes[0])
         answers = views.output_grid(view)
         looks += [Image(look, answers).resampled(grid).values for look in _look(networks.close_up, scan, view)]
-    return Sighting(np.array(looks), search.resampled(grid).values, grid)
+    bladder = _bladder(Image(np.mean(looks, 0), grid), gland.centre)
+    return Sighting(np.where(bladder, -np.abs(looks), looks), search.resampled(grid).values, grid)
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -88,7 +91,7 @@ def _look(weights: Weights, scan: Image, grid: Grid, mirrored: bool = True) -> l
 def _candidates(search: Image) -> list[Extent]:
     """The places most like a gland. A wide scan may show more than one."""
     likelihood = search.with_values(expit(search.values)).smoothed(4.0).values
-    labels, count = ndimage.label(likelihood >= 0.4 * likelihood.max())
+    labels, count = ndimage.label(likelihood >= 0.5 * likelihood.max())
     masses = np.bincount(labels.ravel(), likelihood.ravel() ** 2, count + 1)[1:]
     best = np.argsort(-masses)[:MOST_CANDIDATES]
     return [_extent(labels == label + 1, search.grid) for label in best if masses[label] >= 0.1 * masses.max()]
@@ -101,13 +104,27 @@ def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, f
         view = views.close_up_grid(scan.grid, gland)
         (look,) = _look(networks.close_up, scan, view, mirrored=False)
         found = _within(Image(look, views.output_grid(view)), scan.grid)
-        mask = largest_part(found.values > 0)
+        mask = largest_part((found.values > 0) & ~_bladder(found, gland.centre))
         if not mask.any():
             return gland, 0.0
         before, gland, sureness = gland, _extent(mask, found.grid), float(expit(found.values[mask]).mean())
         if np.linalg.norm(gland.centre - before.centre) < 4 and abs(np.log(gland.width / before.width)) < 0.08:
             break
     return gland, sureness
+
+
+def _bladder(log_odds: Image, centre: np.ndarray) -> np.ndarray:
+    """The even inside of a full bladder can pass for a second gland, on top of the one at `centre`. This marks it."""
+    cores, count = ndimage.label(log_odds.values > CORE_SHARE * max(log_odds.values.max(), 0))
+    if count < 2:
+        return np.zeros(cores.shape, bool)
+    grid = log_odds.grid
+    middles = grid.to_points(ndimage.center_of_mass(cores > 0, cores, range(1, count + 1)))
+    nearest = ndimage.distance_transform_edt(cores == 0, grid.spacing, return_distances=False, return_indices=True)
+    owners = cores[tuple(nearest)] - 1
+    heights = middles @ grid.directions[0]
+    own = np.argmax(np.bincount(cores.ravel())[1:] * np.exp(-((middles - centre) ** 2).sum(1) / 20**2))
+    return np.asarray((heights > heights[own] + BLADDER_RISE_MM)[owners])
 
 
 def _symmetry(scan: Image, centre: np.ndarray) -> float:

@@ -23,7 +23,7 @@ class Recipe:
     """The size of each network, and how many augmented scans it learns from."""
 
     search_widths: tuple[int, ...] = (12, 24, 32, 48)
-    search_steps: int = 1800
+    search_steps: int = 1600
     close_up_widths: tuple[int, ...] = (12, 28, 48, 64)
     close_up_steps: int = 2800
 

@@ -51,6 +51,7 @@ class Pass:
 
     def backward(self, slope: np.ndarray) -> dict[str, np.ndarray]:
         self._backward(slope[..., None])
+        del self._backward  # A reference cycle, which would otherwise keep every layer's values alive.
         return self.gradients
 
     def _level(self, level: int) -> Layer:
