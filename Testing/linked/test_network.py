@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from shapecontour import linked
+from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
+from shapecontour.linked import network, views
+from shapecontour.linked.learning import learn_networks
+from shapecontour.shape.progress import finish
+
+
+@pytest.mark.parametrize(("taps", "as_3d"), [((3, 3), (1, 3, 3)), ((3,), (3, 1, 1)), ((), (1, 1, 1))])
+def test_convolutions_agree_with_scipy(taps, as_3d):
+    rng = np.random.default_rng(0)
+    values, kernel = rng.normal(size=(5, 17, 16, 3)), rng.normal(size=(*taps, 3, 2))
+    found = network._convolve(network._taps(values, kernel.ndim), kernel, values.shape)
+    for out in range(2):
+        parts = [
+            ndimage.correlate(values[..., k], kernel[..., k, out].reshape(as_3d), mode="constant") for k in range(3)
+        ]
+        assert np.allclose(found[..., out], sum(parts))
+
+
+def test_every_gradient_agrees_with_finite_differences():
+    rng = np.random.default_rng(0)
+    weights = {name: array.astype(float) for name, array in network.initial_weights(3, (3, 4, 5, 6), rng).items()}
+    features = rng.normal(size=(8, 16, 32, 3))
+    run = network.Pass(weights, features, learning=True)
+    slope = rng.normal(size=run.log_odds.shape)
+    gradients = run.backward(slope)
+    for name, array in weights.items():
+        nudge = rng.normal(size=array.shape)
+        moved = network.Pass(weights | {name: array + 1e-8 * nudge}, features).log_odds
+        expected = ((moved - run.log_odds) * slope).sum() / 1e-8
+        assert (gradients[name] * nudge).sum() == pytest.approx(expected, rel=1e-3, abs=1e-4), name
+
+
+def test_learning_lowers_the_error_and_repeats_exactly(cases):
+    scans = [(case.mri, case.mri_gland.region) for case in cases[:2]]
+    costs = []
+    finish(learn_networks(scans, linked.Recipe((8, 12), 200, (4,), 1)), lambda progress: costs.append(progress.cost))
+    assert costs[-2] < 0.75 * costs[30]
+    first, second = (finish(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
+    assert all(np.array_equal(array, second.close_up[name]) for name, array in first.close_up.items())
+
+
+@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_any_storage_order_is_turned_upright_without_moving_a_voxel(order, signs):
+    grid = Grid((4, 5, 6), np.array([3.0, -8, 20]), np.array([[0, 0.9, 3], [0, 1, -0.3], [0.5, 0, 0]]))
+    image = Image(np.arange(120.0).reshape(grid.shape), grid)
+    stored = Image(
+        image.values.transpose(order), Grid(tuple(np.take(grid.shape, order)), grid.origin, grid.axes[order])
+    )
+    turned = views.upright(stored.part(tuple(slice(None, None, sign) for sign in signs)))
+    assert turned.grid.matches(grid)
+    assert np.array_equal(turned.values, image.values)
+
+
+@given(st.tuples(*[st.floats(0.5, 4)] * 3))
+def test_reducing_keeps_a_linear_ramp_in_place(spacing):
+    grid = Grid.covering(np.array([[0.0, 0, 0], [11, 12, 13]]), (1.0, 0.7, 0.5))
+    small = views.reduced(Image(grid.points() @ [1, 2, 3], grid), spacing)
+    assert np.allclose(small.values, small.grid.points() @ [1, 2, 3], atol=1e-3)
