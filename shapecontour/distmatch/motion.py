@@ -18,6 +18,8 @@ OWN = {"Bladder": ((5.0, 45.0), (3.0, 12.0)), "Rectum": ((2.0, 18.0),), "bone": 
 OWN_OTHERWISE = ((2.5, 60.0),)
 BLADDER_STRETCH = 0.2
 """The standard deviation of the bladder's strain about its neck."""
+RECTAL_STRETCH = 0.22
+ANAL_CANAL_MM = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,21 @@ class Motion:
 
 def neck_of(bladder: Mesh) -> np.ndarray:
     return np.append(bladder.centroid[:2], bladder.vertices[:, 2].min())
+
+
+def _bladder_filling(bladder: Mesh, points: np.ndarray) -> np.ndarray:
+    return np.asarray(BLADDER_STRETCH * (points - neck_of(bladder)))
+
+
+def _rectal_filling(rectum: Mesh, points: np.ndarray) -> np.ndarray:
+    """Outward from the rectum's axis, and not at all in the anal canal."""
+    level = np.exp(-(((points[:, 2, None] - rectum.vertices[:, 2]) / 5) ** 2)) + 1e-12
+    axis = level @ rectum.vertices / level.sum(1, keepdims=True)
+    above_canal = np.clip((points[:, 2:] - rectum.vertices[:, 2].min() - ANAL_CANAL_MM / 2) / ANAL_CANAL_MM, 0, 1)
+    return np.asarray(RECTAL_STRETCH * above_canal * (points - axis) * (1, 1, 0))
+
+
+FILLING = {"Bladder": _bladder_filling, "Rectum": _rectal_filling}
 
 
 def _gaussians(squares: np.ndarray, terms: Sequence[tuple[float, float]]) -> np.ndarray:

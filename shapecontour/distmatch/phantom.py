@@ -9,12 +9,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from shapecontour.distmatch.cases import Case
-from shapecontour.fusion.phantom import BONES, MUSCLES, TISSUES
-from shapecontour.fusion.phantom import _ellipsoid_distance as ellipsoid_distance
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, Source
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.structure import Structure
+from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 
 FIELD_OF_VIEW = np.array([[-150.0, -102.0, -72.0], [150.0, 108.0, 96.0]])
 ORGAN_BOX = np.array([[-62.0, -72.0, -70.0], [62.0, 78.0, 94.0]])

@@ -22,6 +22,7 @@ BONE_CLEARANCE_MM = 4.0
 LEVEL_SPREAD_HU = 3.0
 """How far the level of the whole scan, or of one organ's contents, is expected to drift."""
 OVERSTEP = 1.2
+FILLING_STARTS = (1.7, -1.2)
 OPENING_STEPS = 4
 """How long the competing starts run before one is chosen."""
 
@@ -57,14 +58,15 @@ def resting_state(model: Model) -> State:
 
 
 def fit_regionally(
-    model: Model, pyramid: Sequence[Image], start: State | None = None, guide: Guide | None = None
+    model: Model, pyramid: Sequence[Image], start: State | None = None, guides: Sequence[Guide] = ()
 ) -> Iterator[State]:
-    """Every step of the fit. Without a `start`, several bladder fillings compete at the coarsest scale."""
-    matchers = [_Matcher(model, scale, image, guide) for scale, image in enumerate(pyramid)]
+    """Every step of the fit. Without a `start`, several fillings compete at the coarsest scale."""
+    # The steps between new Hessians. Outlines and users' points pull hard, and on other vertices at each step.
+    refresh = (2, 2, 2) if start else (2, 3, 6)
+    matchers = [_Matcher(model, scale, image, guides, refresh[scale]) for scale, image in enumerate(pyramid)]
     rest = resting_state(model)
-    starts = (
-        [start] if start else [rest, *(State(rest.weights + change, rest.levels) for change in model.template.starts)]
-    )
+    fuller_or_emptier = [amount * filling for filling in model.template.fillings for amount in FILLING_STARTS]
+    starts = [start] if start else [rest, *(State(rest.weights + change, rest.levels) for change in fuller_or_emptier)]
     descents = [matchers[0].descend(state) for state in starts]
     openings = [list(itertools.islice(descent, OPENING_STEPS)) for descent in descents]
     best = int(np.argmin([opening[-1].cost for opening in openings]))
@@ -76,15 +78,15 @@ def fit_regionally(
 
 
 class _Matcher:
-    def __init__(self, model: Model, scale: int, image: Image, guide: Guide | None) -> None:
-        self.model, self.image, self.guide = model, image, guide
+    def __init__(self, model: Model, scale: int, image: Image, guides: Sequence[Guide], refresh: int) -> None:
+        self.model, self.image, self.guides = model, image, guides
         self.scale, self.patches, self.expected = (
             SCALES[scale],
             model.template.patches[scale],
             model.expectations[scale],
         )
         self.mode_count = self.patches.modes.shape[1]
-        self.refresh = (2, 3, self.scale.steps)[scale]
+        self.refresh = refresh
         self.members = np.insert(self.patches.inside, 0, 1, -1)
 
     def descend(self, state: State) -> Iterator[State]:
@@ -103,7 +105,7 @@ class _Matcher:
             departure = (weights - self.model.learned.mean)[: self.mode_count].ravel()
             restraint = self._prior_precision @ departure
             terms = [_Term.of(self.patches.modes, trust, gradients, residuals), *self._guide_terms(weights)]
-            if curvature is None or step % (2 if self.guide else self.refresh) == 0:
+            if curvature is None or step % self.refresh == 0:
                 hessian = sum((term.hessian() for term in terms), self._prior_precision)
                 curvature = linalg.cho_factor(hessian + np.diag(1e-5 * hessian.diagonal()), check_finite=False)
             force = sum((term.forces @ term.modes).T.ravel() for term in terms) - restraint
@@ -116,12 +118,13 @@ class _Matcher:
             evidence = usable.sum(0)
             mismatch = (usable * np.log1p(surprise).mean(0)).sum()
             belief = departure @ restraint / (EVIDENCE * OUTLIER_DEVIATIONS**2 * len(values))
+            belief += sum(term.cost for term in terms[1:]) / (EVIDENCE * OUTLIER_DEVIATIONS**2 * len(values))
             outlying = (usable * (surprise / (1 + surprise)).mean(0)).sum(0) / np.where(evidence > 1, evidence, np.nan)
             yield State(weights, levels, float((mismatch + belief) / max(evidence.sum(), 1)), outlying, curvature)
 
     def _guide_terms(self, weights: np.ndarray) -> Iterator[_Term]:
-        if self.guide:
-            pulls = self.guide(weights)
+        for guide in self.guides:
+            pulls = guide(weights)
             modes = self.model.template.vertex_modes[pulls.vertices, : self.mode_count]
             directions, gaps = pulls.directions.T.astype(np.float32), pulls.gaps.astype(np.float32)
             yield _Term.of(modes, pulls.stiffness, directions[:, None, None], gaps)
@@ -142,10 +145,11 @@ class _Matcher:
 
     @cached_property
     def _prior_precision(self) -> np.ndarray:
-        """Of the weights: the smooth modes, which count for less as days are added, plus the learned ones."""
+        """Of the weights: the smooth modes, which count for less as days are added, plus filling and the learned ones."""
         days = len(self.model.days)
         smooth = 9.0 if self.model.population else 0.6 + 1 / days
-        learned = self.model.learned.modes[:, : self.mode_count].reshape(-1, 3 * self.mode_count)
+        modes = np.concatenate([self.model.template.fillings, self.model.learned.modes])
+        learned = modes[:, : self.mode_count].reshape(-1, 3 * self.mode_count)
         explained = learned.T @ np.linalg.solve(
             learned @ learned.T + smooth * np.eye(len(learned), dtype=np.float32), learned
         )
@@ -165,11 +169,13 @@ class _Term(NamedTuple):
     modes: np.ndarray
     forces: np.ndarray
     tensors: np.ndarray
+    cost: float
 
     @classmethod
     def of(cls, modes: np.ndarray, trust: np.ndarray | float, gradients: np.ndarray, residuals: np.ndarray) -> _Term:
         weighted = trust * gradients
-        return cls(modes, (weighted * residuals).sum((1, 2)), np.einsum("ipds,jpds->ijs", weighted, gradients))
+        tensors = np.einsum("ipds,jpds->ijs", weighted, gradients)
+        return cls(modes, (weighted * residuals).sum((1, 2)), tensors, float((trust * residuals**2).sum()))
 
     def bend_along(self, direction: np.ndarray) -> float:
         moves = (self.modes @ direction.reshape(-1, 3)).T

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from shapecontour.distmatch.bone import Alignment
 from shapecontour.distmatch.model import Model
-from shapecontour.distmatch.regional import State
+from shapecontour.distmatch.regional import Guide, State
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -17,7 +17,7 @@ from shapecontour.geometry.mesh import Mesh, dots, lengths
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
 # and under the third contouring refuses the scan.
-SAME_BONES, OTHER_BONES, ANY_PELVIS = 0.88, 0.7, 0.3
+SAME_BONES, OTHER_BONES, ANY_PELVIS = 0.92, 0.7, 0.3
 MOST_TURN_DEGREES = 15.0
 METAL_HU, METAL_CC = 2200, 3.0
 CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
@@ -26,9 +26,11 @@ POOR_PART = 0.08
 VOLUME_FACTORS = {"Bladder": 3.0, "Rectum": 2.5}
 VOLUME_FACTOR_OTHERWISE = 1.45
 """How many times larger than on any training day, or smaller, an organ may plausibly be."""
+ANY_BLADDER_CC = (30.0, 700.0)
 MOST_SHIFT_MM = {"Bladder": 35.0}
 MOST_SHIFT_OTHERWISE_MM = 20.0
 CRUSHED_SHARE = 0.04
+STRAY_GAS_MM = 5.0
 FARTHEST_POINT_MM = 40.0
 
 
@@ -79,7 +81,8 @@ def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterat
             yield f"{name} is cut by the edge of the scan."
         trained = [day.volumes[index] for day in model.days]
         factor = VOLUME_FACTORS.get(role, VOLUME_FACTOR_OTHERWISE)
-        if not min(trained) / factor < mesh.volume_cc < max(trained) * factor:
+        natural = role == "Bladder" and ANY_BLADDER_CC[0] < mesh.volume_cc < ANY_BLADDER_CC[1]
+        if not (natural or min(trained) / factor < mesh.volume_cc < max(trained) * factor):
             yield f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training."
         shift = lengths(mesh.centroid - [day.centroids[index] for day in model.days]).min()
         if shift > MOST_SHIFT_MM.get(role, MOST_SHIFT_OTHERWISE_MM):
@@ -94,6 +97,11 @@ def match_flags(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[
             yield f"Part of {name} matches the scan poorly."
         if crushed_share > CRUSHED_SHARE:
             yield f"{name} had to be bent into an implausible shape."
+
+
+def gas_flags(gas_guides: Sequence[Guide], state: State) -> Iterator[str]:
+    if any(np.sum(guide(state.weights).gaps > STRAY_GAS_MM) > 5 for guide in gas_guides):
+        yield "Gas lies outside the rectum's contour, level with the prostate."
 
 
 def match_scores(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[tuple[float, float, float]]:

@@ -13,10 +13,10 @@ from scipy.spatial import KDTree
 from shapecontour.distmatch import review
 from shapecontour.distmatch.bone import overview_of
 from shapecontour.distmatch.global_fit import fit_globally
-from shapecontour.distmatch.guides import toward_points
+from shapecontour.distmatch.guides import around_rectal_gas, toward_points
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.regional import State, fit_regionally
+from shapecontour.distmatch.regional import Guide, State, fit_regionally
 from shapecontour.distmatch.sampling import moved
 from shapecontour.distmatch.tissue import near, soft_tissue_pyramid, unshaded
 from shapecontour.distmatch.uncertainty import expected_errors
@@ -47,6 +47,7 @@ class Fit:
     scan_flags: tuple[str, ...]
     meshes: Sequence[Mesh] = ()
     pyramid: Sequence[Image] = ()
+    gas: Sequence[Guide] = ()
     state: State | None = None
 
 
@@ -110,7 +111,8 @@ def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyCon
         if not model.population:
             part = unshaded(part, overview, model.reference)
         pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(meshes))
-        fit = yield from _followed(replace(fit, pyramid=pyramid), fit_regionally(model, pyramid))
+        fit = replace(fit, pyramid=pyramid, gas=around_rectal_gas(model, part))
+        fit = yield from _followed(fit, fit_regionally(model, pyramid, guides=fit.gas))
     return _result(fit, fit, fit.meshes, ())
 
 
@@ -126,7 +128,8 @@ def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyC
             review.require_within_reach(name, fit.meshes[index], points[index])
     guided = fit
     if points and fit.state:
-        guided = yield from _followed(fit, fit_regionally(model, fit.pyramid, fit.state, toward_points(model, points)))
+        guides = [*fit.gas, toward_points(model, points)]
+        guided = yield from _followed(fit, fit_regionally(model, fit.pyramid, fit.state, guides))
     meshes = [bent_through(mesh, points.get(index, np.empty((0, 3)))) for index, mesh in enumerate(guided.meshes)]
     return _result(fit, guided, meshes, list(points))
 
@@ -156,7 +159,7 @@ def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Seque
     flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
     errors: Sequence[np.ndarray | None] = [None] * len(meshes)
     if final.state:
-        flags += review.match_flags(model, final.state, final.meshes)
+        flags += [*review.match_flags(model, final.state, final.meshes), *review.gas_flags(final.gas, final.state)]
         errors = [
             error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
             for error, fitted, mesh in zip(expected_errors(model, final.state), final.meshes, meshes, strict=True)

@@ -47,7 +47,7 @@ def save_model(model: Model, path: Path | str, overwrite: bool = False) -> None:
         "reference/origin": reference.grid.origin,
         "reference/axes": reference.grid.axes,
         "vertex_modes": template.vertex_modes,
-        "starts": template.starts,
+        "fillings": template.fillings,
     }
     for n, mesh in enumerate(template.meshes):
         arrays |= {f"mesh{n}/vertices": mesh.vertices, f"mesh{n}/triangles": mesh.triangles.astype(np.int32)}
@@ -92,7 +92,7 @@ def _assembled(details: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
             for each, mesh in zip(listed, meshes, strict=True)
         ),
         Reference(Image(values, Grid(values.shape, arrays["reference/origin"], arrays["reference/axes"]))),
-        Template(meshes, tuple(each["role"] for each in listed), arrays["vertex_modes"], patches, arrays["starts"]),
+        Template(meshes, tuple(each["role"] for each in listed), arrays["vertex_modes"], patches, arrays["fillings"]),
         days,
         details["population"],
         details["patient_id"],

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from shapecontour.distmatch.bone import Reference
-from shapecontour.distmatch.motion import Motion, neck_of
+from shapecontour.distmatch.motion import FILLING, Motion
 from shapecontour.distmatch.patches import SCALES, Patches, patch_points
 from shapecontour.geometry.contacts import lasting_contacts, shares_inside
 from shapecontour.geometry.image import Image
@@ -21,8 +21,6 @@ CONTEXT_DEPTHS_MM = (-16.0, -8.0, 9.0)
 """Sites off the surfaces follow markers, calcifications and neighbouring tissue."""
 USUAL_AREA_MM2 = 90_000
 """Past this area, of one structure or shared among many, sites spread out so that the cost stays bounded."""
-BLADDER_STARTS = (0.35, -0.25)
-"""A much fuller and a much emptier bladder to start from, as strains about its neck."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +30,8 @@ class Template:
     vertex_modes: np.ndarray
     """Shaped (vertex, mode). Each mode has three weights, one for each direction."""
     patches: tuple[Patches, ...]
-    starts: np.ndarray
-    """Changes to the expected weights that a fit also tries."""
+    fillings: np.ndarray
+    """For each hollow organ, the change of weights that fills it by one standard deviation."""
 
     @cached_property
     def vertices(self) -> np.ndarray:
@@ -82,8 +80,8 @@ def build_template(meshes: Sequence[Mesh], standard_names: Sequence[str], refere
     vertex_modes = [
         modes_at(mesh.vertices, np.full(len(mesh.vertices), n), SCALES[-1].modes) for n, mesh in enumerate(meshes)
     ]
-    starts = _bladder_starts(meshes, roles, patches[0], to_modes.shape[1])
-    return Template(tuple(meshes), roles, np.concatenate(vertex_modes), tuple(patches), starts)
+    fillings = _fillings(meshes, roles, patches[-1])
+    return Template(tuple(meshes), roles, np.concatenate(vertex_modes), tuple(patches), fillings)
 
 
 def _sites(meshes: Sequence[Mesh], spacing: float, reference: Reference) -> tuple[np.ndarray, ...]:
@@ -116,14 +114,15 @@ def _thinned(points: np.ndarray, spacing: float) -> np.ndarray:
     return np.asarray(order[np.unique(cubes[order] @ [1, 2**12, 2**24], return_index=True)[1]])
 
 
-def _bladder_starts(meshes: Sequence[Mesh], roles: Sequence[str], coarse: Patches, mode_count: int) -> np.ndarray:
-    starts = np.zeros((len(BLADDER_STARTS) if "Bladder" in roles else 0, mode_count, 3), np.float32)
-    if len(starts):
-        bladder, used = roles.index("Bladder"), coarse.modes.shape[1]
-        strain = (coarse.points.mean((1, 2)).T - neck_of(meshes[bladder])) * (coarse.owner == bladder)[:, None]
-        weights = np.linalg.solve(coarse.modes.T @ coarse.modes + 25 * np.eye(used), coarse.modes.T @ strain)
-        starts[:, :used] = np.multiply.outer(BLADDER_STARTS, weights)
-    return starts
+def _fillings(meshes: Sequence[Mesh], roles: Sequence[str], patches: Patches) -> np.ndarray:
+    """Only the organ's own surface is prescribed, so its neighbours give way as the shared motion has them do."""
+    fillings = []
+    for index, role in enumerate(roles):
+        if role in FILLING:
+            own = (patches.owner == index) & patches.on_surface
+            modes, moves = patches.modes[own], FILLING[role](meshes[index], patches.points.mean((1, 2)).T[own])
+            fillings.append(np.linalg.solve(modes.T @ modes + 30 * np.eye(modes.shape[1]), modes.T @ moves))
+    return np.array(fillings, np.float32).reshape(-1, patches.modes.shape[1], 3)
 
 
 def _as_stored(values: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[
     if not model.population:
         part = unshaded(part, moved(overview, alignment.to_model), model.reference)
     pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(outlines))
-    for state in fit_regionally(model, pyramid, resting_state(model), toward_outlines(model.template, outlines)):
+    for state in fit_regionally(model, pyramid, resting_state(model), [toward_outlines(model.template, outlines)]):
         yield Progress("Matching the template to the outlines", 0.6, state.cost)
     if not model.population:
         model = replace(model, patient_id=model.patient_id or ct.source.patient_id)

@@ -16,38 +16,8 @@ from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
+from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 
-# Hounsfield units and T2 brightness.
-TISSUES = {
-    "air": (-1000, 10),
-    "fat": (-95, 820),
-    "muscle": (50, 170),
-    "cortex": (900, 40),
-    "marrow": (220, 560),
-    "urine": (8, 1100),
-    "stool": (10, 110),
-    "capsule": (40, 210),
-    "peripheral zone": (38, 720),
-    "transition zone": (42, 430),
-}
-# Centre and radii in millimetres, with the gland at the origin. Each is mirrored to the other side.
-MUSCLES = (
-    ((42, 2, -12), (10, 36, 30)),
-    ((85, 62, -5), (52, 22, 70)),
-    ((75, -52, 0), (26, 18, 80)),
-    ((24, -68, 55), (21, 9, 50)),
-    ((32, -40, -58), (24, 24, 26)),
-    ((17, 24, -30), (7, 24, 14)),
-)
-BONES = (
-    ((88, -4, 18), (23, 23, 23)),
-    ((116, 10, -22), (16, 16, 42)),
-    ((58, 0, 36), (9, 34, 32)),
-    ((58, 30, -28), (12, 16, 30)),
-    ((19, -42, -10), (17, 10, 19)),
-    ((44, -36, 8), (20, 8, 8)),
-    ((4, 70, 42), (18, 10, 34)),
-)
 LANDMARK_SITES = {
     "Pubis": (0, -42, -8),
     "Right obturator, low": (-42, 0, -10),
@@ -135,7 +105,7 @@ class PhantomPair:
 
     def _outline(self, centre: np.ndarray, to_mri: Callable[[np.ndarray], np.ndarray]) -> Structure:
         grid = _box(centre, 2 * self._radii + 26, 1.0)
-        distance = _ellipsoid_distance(self._walnut(to_mri(grid.points())), np.zeros(3), self._radii)
+        distance = ellipsoid_distance(self._walnut(to_mri(grid.points())), np.zeros(3), self._radii)
         return Structure("Prostate", LevelSet(Image(distance.astype(np.float32), grid)))
 
     def _mri(self, name: str, grid: Grid, pose: np.ndarray, stream: int) -> Image:
@@ -153,7 +123,7 @@ class PhantomPair:
         values = np.full(grid.shape, TISSUES["air"][contrast], np.float32)
         for tissue, centre, radii, in_gland in self._parts():
             box = grid.box_around(apply_affine(pose, centre + np.array([[-1], [1]]) * radii), margin=14)
-            distance = _ellipsoid_distance(self._walnut(points[box]) if in_gland else points[box], centre, radii)
+            distance = ellipsoid_distance(self._walnut(points[box]) if in_gland else points[box], centre, radii)
             values[box] += np.clip(0.5 - distance / 2, 0, 1) * (TISSUES[tissue][contrast] - values[box])
         return values
 
@@ -184,14 +154,6 @@ class PhantomPair:
         _, y, z = np.moveaxis(points / self._radii, -1, 0)
         width = 1 + self._taper * np.tanh(z)
         return np.asarray(points / np.stack([width * (1 + self._flattening * np.tanh(y)), width, np.ones_like(z)], -1))
-
-
-def _ellipsoid_distance(points: np.ndarray, centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Signed millimetres, right to first order near the surface."""
-    inverse_squares = 1 / radii.astype(np.float32) ** 2
-    squares = (points - centre.astype(np.float32)) ** 2 + 1e-6
-    level = np.sqrt(squares @ inverse_squares)
-    return np.asarray((level - 1) * level / np.sqrt(squares @ inverse_squares**2))
 
 
 def _pose(degrees: np.ndarray, shift: np.ndarray) -> np.ndarray:
