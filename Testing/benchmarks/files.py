@@ -5,7 +5,6 @@ python -m Testing.benchmarks.files --work DIR
 rt-utils is installed into a virtual environment of its own under DIR.
 """
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -23,8 +22,8 @@ from shapecontour.io.dicom_files import headers_in
 from shapecontour.io.dicom_writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures
+from Testing.benchmarks.common import DATA, parser_for, peer_python, run
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 WORKER = Path(__file__).with_name("files_worker.py")
 REAL = DATA / "dicom" / "pelvis003"
 ORGANS = ("prostata", "RettoAno", "vescica")
@@ -60,23 +59,16 @@ def make_case(name: str, folder: Path) -> None:
     write_structures(organs, read_image(folder / "ct", pixels=False), folder / "rs.dcm")
 
 
+def cached_case(work: Path, name: str) -> Path:
+    if not (work / name / "rs.dcm").exists():
+        make_case(name, work / name)
+    return work / name
+
+
 def _moved(structure, number):
     shift = np.array([*np.random.default_rng(number).uniform(-90, 90, 2), 0])
     loops = [[loop + shift for loop in plane] for plane in structure.region.loops]
     return replace(structure, name=f"Copy {number}", region=replace(structure.region, loops=loops))
-
-
-def peer_python(work: Path) -> Path:
-    python = work / "rt-utils" / "bin" / "python"
-    if not python.exists() or subprocess.run([python, "-c", "import rt_utils"], capture_output=True).returncode:
-        run(sys.executable, "-m", "venv", work / "rt-utils")
-        run(python, "-m", "pip", "install", "--no-deps", "rt-utils==1.2.7")
-        run(python, "-m", "pip", "install", "pydicom", "opencv-python-headless")
-    return python
-
-
-def run(*arguments) -> str:
-    return subprocess.run(list(map(str, arguments)), check=True, capture_output=True, text=True).stdout
 
 
 def wall_seconds(*arguments) -> float:
@@ -106,11 +98,10 @@ def time_commands(case: Path) -> dict[str, tuple[float, float]]:
 def print_speed(work: Path, cases: list[str], repeats: int) -> None:
     print("| Case | Job | Function (s) | rt-utils (s) | Ratio | Command (s) | plastimatch (s) | Ratio |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    pythons = {"shapecontour": sys.executable, "rt-utils": peer_python(work)}
+    peer = peer_python(work / "rt-utils", "rt_utils", "--no-deps rt-utils==1.2.7", "pydicom opencv-python-headless")
+    pythons = {"shapecontour": sys.executable, "rt-utils": peer}
     for name in cases:
-        case = work / name
-        if not (case / "rs.dcm").exists():
-            make_case(name, case)
+        case = cached_case(work, name)
         commands = [time_commands(case) for _ in range(repeats)]
         for job, title in JOBS.items():
             functions = [
@@ -159,8 +150,7 @@ def _fine_grid(structures) -> Grid:
 
 
 def main(argv=None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--cases", nargs="*", choices=CASES, default=list(CASES))
     parser.add_argument("--repeats", type=int, default=1, help="the fastest run counts")
     parser.add_argument("--only", choices=["speed", "volumes"])

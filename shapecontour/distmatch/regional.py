@@ -145,7 +145,7 @@ class _Matcher:
 
     @cached_property
     def _prior_precision(self) -> np.ndarray:
-        """Of the weights: the smooth modes, which count for less as days are added, plus filling and the learned ones."""
+        """Of the weights: the smooth modes, which count for less as days are added, plus filling and learned ones."""
         days = len(self.model.days)
         smooth = 9.0 if self.model.population else 0.6 + 1 / days
         modes = np.concatenate([self.model.template.fillings, self.model.learned.modes])

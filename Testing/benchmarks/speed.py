@@ -1,0 +1,164 @@
+"""Each job's time through the command and the Python functions, on small and large inputs. Needs Linux or macOS."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+from shapecontour import distmatch
+from shapecontour.geometry.measures import dice
+from shapecontour.io.images import read_image
+from shapecontour.shape.progress import finish
+from Testing.benchmarks.common import DATA, parser_for, peer_python, print_table
+from Testing.benchmarks.courses import Course
+from Testing.benchmarks.files import CASES, cached_case
+from Testing.benchmarks.pairs import held_out_pairs
+
+OURS = (sys.executable, "-m", "shapecontour")
+# The CPU runtime in place of the CUDA one that the package asks for.
+TAPS = ("torch==2.13.0 monai nibabel scipy onnxruntime", "--no-deps lavlab-taps==1.1.2")
+
+
+def measured(*command):
+    """Wall seconds, peak megabytes and what it printed."""
+    started = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed: {printed}")
+    return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), printed
+
+
+def row(job, size, *arguments, repeats=2):
+    seconds, megabytes, printed = min(measured(*OURS, *arguments, "--json") for _ in range(repeats))
+    computing = json.loads(printed).get("seconds") if printed.startswith(b"{") else None
+    return [job, size, f"{seconds:.2f}", f"{computing:.2f}" if computing else "", f"{megabytes:.0f}"]
+
+
+def command_rows(work, out):
+    yield row("`--help`", "", "--help")
+    model, result = out / "daily.model", out / "daily.dcm"
+    for name in ("crop", "real", "long"):
+        case, size = cached_case(work / "files", name), CASES[name].split(",")[0]
+        yield row(
+            "`distmatch train`",
+            f"1 scan, {size}",
+            "distmatch",
+            "train",
+            "--case",
+            case / "ct",
+            case / "rs.dcm",
+            "--out",
+            model,
+            "--overwrite",
+        )
+        yield row(
+            "`distmatch segment`",
+            size,
+            "distmatch",
+            "segment",
+            case / "ct",
+            "--model",
+            model,
+            "--out",
+            result,
+            "--overwrite",
+        )
+        yield row("`compare`", f"3 structures, {size}", "compare", result, case / "rs.dcm", "--image", case / "ct")
+    days = [Course(work, "003", seed).day(day) for seed in (713, 714, 703) for day in range(15)]
+    cases = [part for day in days[:40] for part in ("--case", day / "ct.nii.gz", day / "labels.nii.gz")]
+    labels = ("--labels", "Prostate=1,Rectum=2,Bladder=3")
+    yield row(
+        "`distmatch train`",
+        "40 scans, 288 x 240 x 72",
+        "distmatch",
+        "train",
+        *cases,
+        *labels,
+        "--out",
+        model,
+        "--overwrite",
+        repeats=1,
+    )
+    yield row(
+        "`distmatch segment`",
+        "288 x 240 x 72, model of 40",
+        "distmatch",
+        "segment",
+        days[40] / "ct.nii.gz",
+        "--model",
+        model,
+        "--out",
+        out / "day.nrrd",
+        "--overwrite",
+    )
+
+    yield row(
+        "`lssm segment`",
+        "DICOM MRI, 384 x 384 x 20",
+        "lssm",
+        "segment",
+        "--mri",
+        DATA / "dicom/mri_nci34",
+        "--out",
+        result,
+        "--overwrite",
+    )
+    pair = held_out_pairs(work)[0]
+    scans = ("--mri", pair / "diagnostic_mri.nii.gz", "--ct", pair / "ct.nii.gz")
+    yield row("`fuse`", "Simulated pair", "fuse", *scans, "--transform", out / "fusion.h5", "--overwrite")
+    yield row(
+        "`lssm segment --ct`", "Simulated pair", "lssm", "segment", *scans, "--ct-out", out / "ct.nrrd", "--overwrite"
+    )
+
+
+def interactive_rows(work):
+    course, steps = Course(work, "003", 713), []
+    result = finish(distmatch.segment(course.exact(10).image, finish(distmatch.train(course.drawn([0])))), steps.append)
+    started, frames = time.perf_counter(), [step for step in steps if step.surfaces]
+    for frame in frames:
+        for region in frame.surfaces.values():
+            region.surface().to_polydata()
+    yield ["A live frame's three VTK meshes", "", "", f"{(time.perf_counter() - started) / len(frames):.3f}", ""]
+    gland = result.structures[0].region
+    corrected = finish(distmatch.correct(result, {"Prostate": gland.vertices[:1] + 4 * gland.normals[:1]}))
+    yield ["`distmatch.correct`", "One point", "", f"{corrected.seconds:.2f}", ""]
+
+
+def mri_peer_rows(work, out):
+    taps = peer_python(work / "taps", "taps", *TAPS).with_name("taps")
+    mask = out / "gland.nii.gz"
+    tools = {
+        "`lssm segment`": lambda t2: (*OURS, "lssm", "segment", "--mri", t2, "--out", mask, "--overwrite"),
+        "lavlab-taps 1.1.2": lambda t2: (taps, "segment", t2, mask, "--device", "cpu", "--exact"),
+    }
+    for name, command in tools.items():
+        runs = []
+        for case in sorted((DATA / "mri_endorectal").iterdir()):
+            seconds, megabytes, _ = measured(*command(case / "t2.nii.gz"))
+            runs.append(
+                (seconds, megabytes, dice(*(read_image(path).values > 0 for path in (mask, case / "mask.nii.gz"))))
+            )
+            mask.unlink()
+        seconds, megabytes, scores = np.transpose(runs)
+        yield [name, f"{np.median(seconds):.1f}", f"{megabytes.max():.0f}", f"{scores.mean():.3f}"]
+
+
+def main(argv=None):
+    parser = parser_for(__doc__)
+    parser.add_argument("--parts", nargs="+", default=["jobs", "mri-peer"], choices=["jobs", "mri-peer"])
+    arguments = parser.parse_args(argv)
+    work, out = arguments.work, arguments.work / "speed"
+    if "jobs" in arguments.parts:
+        rows = [*command_rows(work, out), *interactive_rows(work)]
+        print_table("Jobs", ["Job", "Input", "Command (s)", "Function (s)", "Peak MB"], rows)
+    if "mri-peer" in arguments.parts:
+        print_table("MRI, whole command", ["Tool", "Seconds", "Peak MB", "Mean Dice"], mri_peer_rows(work, out))
+
+
+if __name__ == "__main__":
+    main()
