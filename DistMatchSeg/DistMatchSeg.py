@@ -1,6 +1,5 @@
 """The DistMatchSeg module's entry for 3D Slicer."""
 
-import importlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,12 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 if (CHECKOUT / "shapecontour").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from DistMatchSegLib.logic import DistMatchSegLogic  # noqa: E402
+from DistMatchSegLib.widget import DistMatchSegWidget  # noqa: E402
+
 from shapecontour.widgets import startup  # noqa: E402
+
+__all__ = ["DistMatchSeg", "DistMatchSegLogic", "DistMatchSegWidget"]
 
 
 class DistMatchSeg(ScriptedLoadableModule):
@@ -29,10 +33,3 @@ class DistMatchSeg(ScriptedLoadableModule):
 
     def _offer(self) -> None:
         startup.offer_sample(self, "Daily CT phantom")
-
-
-def __getattr__(name: str) -> Any:
-    """Slicer asks for these when the module is first used, so its own start does not wait for scipy and pydicom."""
-    if name in ("DistMatchSegWidget", "DistMatchSegLogic"):
-        return getattr(importlib.import_module(f"DistMatchSegLib.{name.removeprefix('DistMatchSeg').lower()}"), name)
-    raise AttributeError(name)

@@ -1,6 +1,5 @@
 """The LinkedSSM module's entry for 3D Slicer."""
 
-import importlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,13 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 if (CHECKOUT / "shapecontour").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from LinkedSSMLib.layout import add_layout  # noqa: E402
+from LinkedSSMLib.logic import LinkedSSMLogic  # noqa: E402
+from LinkedSSMLib.widget import LinkedSSMWidget  # noqa: E402
+
 from shapecontour.widgets import startup  # noqa: E402
+
+__all__ = ["LinkedSSM", "LinkedSSMLogic", "LinkedSSMWidget"]
 
 
 class LinkedSSM(ScriptedLoadableModule):
@@ -29,11 +34,4 @@ class LinkedSSM(ScriptedLoadableModule):
 
     def _offer(self) -> None:
         startup.offer_sample(self, "MRI and CT phantom")
-        importlib.import_module("LinkedSSMLib.layout").add_layout()
-
-
-def __getattr__(name: str) -> Any:
-    """Slicer asks for these when the module is first used, so its own start does not wait for scipy and pydicom."""
-    if name in ("LinkedSSMWidget", "LinkedSSMLogic"):
-        return getattr(importlib.import_module(f"LinkedSSMLib.{name.removeprefix('LinkedSSM').lower()}"), name)
-    raise AttributeError(name)
+        add_layout()

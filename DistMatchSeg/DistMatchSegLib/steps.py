@@ -11,7 +11,7 @@ from shapecontour.scene.nodes import Node, recall
 from shapecontour.scene.parameters import Row
 from shapecontour.scene.segmentations import flags_of
 from shapecontour.widgets import dialogs
-from shapecontour.widgets.controls import Widget, fill_table, scroll_to, selected_row, shortened
+from shapecontour.widgets.controls import Widget, counted, fill_table, scroll_to, selected_row, shortened
 from shapecontour.widgets.model import ModelPart, Modes
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
@@ -29,7 +29,7 @@ class DailyModel(ModelPart):
         summary = summary_of(model)
         names = ", ".join(structure["name"] for structure in summary["structures"])
         whose = "of several patients" if summary["population"] else f"of patient {summary['patient_id'] or '(no ID)'}"
-        return f"{names}, from {len(summary['days'])} scan(s) {whose}."
+        return f"{names}, from {counted(len(summary['days']), 'scan')} {whose}."
 
     async def modes_of(self, model: Node | None) -> Modes:
         if not model:
@@ -94,7 +94,7 @@ class Fitting(Part):
             allow_different_patient=parameters.allow_different_patient,
         )
         self.say(f"The fit took {recall(result, 'Seconds'):.1f} s of computing.")
-        scroll_to(self.ui.reviewStep)
+        scroll_to(self.ui.fitStep, to_top=True)
 
 
 class Learning(Part):

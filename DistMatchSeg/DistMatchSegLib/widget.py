@@ -12,6 +12,7 @@ from shapecontour import study
 from shapecontour.scene import samples
 from shapecontour.scene.loading import Loaded
 from shapecontour.scene.logic import drawn_on
+from shapecontour.scene.models import summary_of
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.segmentations import volume_of
 from shapecontour.scene.volumes import modality_of, scans_in, source_of
@@ -37,16 +38,18 @@ class DistMatchSegWidget(Panel):
         self.training = DailyTraining(self, self.model.ui.training)
         self.fitting = Fitting(self)
         self.review = ReviewPart(self, ui.review)
-        self.correction = CorrectionPart(self, ui.correct)
+        self.correction = CorrectionPart(self, ui.correct, self.review)
         self.export = ExportPart(self, ui.export)
         self.learning = Learning(self, self.model)
         self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan)
 
     def pick_inputs(self) -> None:
-        """A contoured CT is a case until there is a model. Any other new CT is today's."""
+        """Until there is a model, a contoured CT is a case. Any other is today's. A new patient starts afresh."""
         parameters, scans = self.logic.parameters, scans_in(slicer.mrmlScene)
-        cases = parameters.cases
         new = sorted((scan for scan in self.newcomers(scans) if modality_of(scan) == "CT"), key=_date)
+        if parameters.model and any(_is_another_patients(scan, parameters.model) for scan in new):
+            parameters.model, parameters.ct, parameters.cases = None, None, []
+        cases = parameters.cases
         outlines = self.newcomers([node for scan in scans for node in drawn_on(scan)])
         for drawn in sorted(outlines, key=lambda node: _date(volume_of(node))):
             ct = volume_of(drawn)
@@ -85,6 +88,10 @@ class DistMatchSegWidget(Panel):
             rois=[(name, name) for name in parameters.structures],
             allow_different_patient=parameters.allow_different_patient,
         )
+
+
+def _is_another_patients(scan: Node, model: Node) -> bool:
+    return len({source_of(scan).patient_id, summary_of(model)["patient_id"]} - {""}) > 1
 
 
 def _date(scan: Node) -> str:

@@ -7,15 +7,17 @@ import slicer
 from LinkedSSMLib import layout
 from LinkedSSMLib.landmarks import NO_SCANS, Landmarking
 from shapecontour.fusion.pairs import FEWEST_PAIRS
-from shapecontour.scene.nodes import Node, is_present, linked_node, nodes_of, remove
+from shapecontour.scene.nodes import Node, is_present, nodes_of, remove
 from shapecontour.scene.overlay import add_overlay, gland_site
 from shapecontour.scene.segmentations import flags_of
-from shapecontour.scene.transforms import TRANSFORM, belongs_to
+from shapecontour.scene.space import follow_scan
+from shapecontour.scene.transforms import TRANSFORM, belongs_to, is_checked
 from shapecontour.widgets.controls import scroll_to, show_flags
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 from shapecontour.widgets.views import Pane
 
+FUSION_VIEW_MM = 180.0
 ALL_CLEAR = "No flags. Check in the Fusion view that bones and muscles meet."
 
 
@@ -39,7 +41,7 @@ class Fusing(Part):
         mri, ct = parameters.mri, parameters.ct
         is_first = "scans" not in self._seen
         if self.changed("scans", (mri, ct)) and not is_first:
-            made = [node for node in nodes_of(slicer.mrmlScene, TRANSFORM) if linked_node(node, "CT")]
+            made = [node for node in nodes_of(slicer.mrmlScene, TRANSFORM) if is_checked(node)]
             parameters.transform = next((node for node in made[::-1] if belongs_to(node, mri, ct)), None)
         super().refresh()
         transform, reason = parameters.transform, "" if mri and ct else NO_SCANS
@@ -55,8 +57,10 @@ class Fusing(Part):
         self.ui.blend.enabled = parameters.overlay == "blend"
         self.ui.refine.enabled = parameters.spline == "3d"
         self.ui.transform.enabled = not self.panel.runner.busy
-        is_checked = transform and linked_node(transform, "CT")
-        show_flags(self.ui.fusionFlags, flags_of(transform) if transform else [], ALL_CLEAR if is_checked else "")
+        all_clear = ALL_CLEAR if transform and is_checked(transform) else ""
+        show_flags(self.ui.fusionFlags, flags_of(transform) if transform else [], all_clear)
+        if transform:
+            follow_scan(transform)
         self._show_overlay()
 
     def leave(self) -> None:
@@ -75,13 +79,13 @@ class Fusing(Part):
         )
         for pane, point in zip(self.panel.panes().values(), gland_site(parameters.mri, transform), strict=True):
             if pane.volume is not parameters.planning_mri:
-                pane.look_at(point)
+                pane.look_at(point, FUSION_VIEW_MM)
 
     async def _carry(self) -> None:
         parameters = self.parameters
         carried = self.logic.carry.job(parameters.to_carry, parameters.transform, parameters.mri, parameters.ct)
         parameters.result = await carried
-        scroll_to(self.ui.reviewStep)
+        scroll_to(self.ui.reviewStep, to_top=True)
 
     def _show_overlay(self) -> None:
         parameters, spline = self.parameters, self.landmarking.spline

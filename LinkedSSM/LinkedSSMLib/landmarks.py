@@ -114,9 +114,9 @@ class Landmarking(Part):
     async def _fit(self, pairs: LandmarkPairs | None) -> None:
         fit, trouble = None, ""
         if pairs and len(pairs.numbers) >= FEWEST_PAIRS:
-            landmarks = pairs.complete()
+            on_mri, on_ct = pairs.complete()
             try:
-                fit = await compute(lambda: fusion.fit_spline(*landmarks), inputs=pairs.lists)
+                fit = await compute(lambda: fusion.fit_spline(on_mri, on_ct), inputs=pairs.lists)
             except InputError as error:
                 trouble = str(error)
         self._errors = {error.label: error for error in fit.pairs} if fit else {}
@@ -152,7 +152,7 @@ class Landmarking(Part):
     def _look_at(self, row: int) -> None:
         if (pairs := self.pairs) and len(panes := self.panel.panes()) > 1:
             for side, landmarks in zip(SIDES, pairs.complete(), strict=True):
-                panes[side].look_at(np.asarray(landmarks.points[row]), zoom=False)
+                panes[side].look_at(np.asarray(landmarks.points[row]))
 
     def _toggle_placing(self) -> None:
         if self.ui.placePairs.checked:

@@ -1,4 +1,4 @@
-"""The MRI and the CT side by side, with their fusion and a 3D view of each below. It imports nothing slow."""
+"""The MRI and the CT side by side, with their fusion and a 3D view of each below."""
 
 import slicer
 

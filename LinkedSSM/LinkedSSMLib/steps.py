@@ -89,7 +89,7 @@ class Fitting(Part):
         self.bind(self.ui.pace, "pace")
         self.bind(self.ui.allowDifferentPatient, "allow_different_patient")
         self.on_click(self.ui.fit, lambda: panel.start(self, "Contouring", self._contour(), is_fit=True))
-        self.on_click(self.ui.clearCentres, lambda: [remove(self._centre(name)) for name in self._centre_buttons])
+        self.on_click(self.ui.clearCentres, self._clear_centres)
         for name, button in self._centre_buttons.items():
             self.on_click(button, partial(self._place_centre, name))
 
@@ -119,6 +119,11 @@ class Fitting(Part):
         """A centre belongs to its scan, so it never outlives the choice of that scan."""
         scan = getattr(self.parameters, name)
         return linked_node(scan, "Centre") if scan else None
+
+    def _clear_centres(self) -> None:
+        self.leave()
+        for name in self._centre_buttons:
+            remove(self._centre(name))
 
     def _place_centre(self, name: str) -> None:
         scan = getattr(self.parameters, name)
@@ -151,4 +156,4 @@ class Fitting(Part):
         )
         parameters.result, parameters.transform = contours.result, contours.transform
         self.say(f"The fit took {recall(contours.result, 'Seconds'):.1f} s of computing.")
-        scroll_to(self.ui.reviewStep)
+        scroll_to(self.ui.fitStep, to_top=True)

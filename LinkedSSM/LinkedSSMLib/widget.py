@@ -46,7 +46,7 @@ class LinkedSSMWidget(Panel):
         self.training = LinkedTraining(self, self.model.ui.training)
         self.fitting = Fitting(self, self.fusing)
         self.review = ReviewPart(self, ui.review)
-        self.correction = CorrectionPart(self, ui.correct)
+        self.correction = CorrectionPart(self, ui.correct, self.review)
         self.export = ExportPart(self, ui.export)
         self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan)
 

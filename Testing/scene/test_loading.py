@@ -42,7 +42,15 @@ def value_at(volume, lps):
 
 @pytest.mark.parametrize(
     "layout",
-    [{}, {"cosines": (-1, 0, 0, 0, -1, 0)}, {"cosines": (-1, 0, 0, 0, 1, 0)}, {"cosines": TILTED}, {"spacing": (0.8, 1.3), "size": (60, 40)}, {"heights": [-12, -6, 0, 3, 6, 9]}, {"shear": 0.3}],
+    [
+        {},
+        {"cosines": (-1, 0, 0, 0, -1, 0)},
+        {"cosines": (-1, 0, 0, 0, 1, 0)},
+        {"cosines": TILTED},
+        {"spacing": (0.8, 1.3), "size": (60, 40)},
+        {"heights": [-12, -6, 0, 3, 6, 9]},
+        {"shear": 0.3},
+    ],
     ids=["supine", "prone", "feet first", "tilted", "oblong pixels", "mixed gaps", "gantry tilt"],
 )
 def test_each_voxel_lies_where_its_dicom_file_says(logic, tmp_path, layout):
@@ -109,6 +117,15 @@ def test_export_under_a_parent_transform_lies_on_the_original_slices(logic, fold
     written = read_structures(tmp_path / "out.dcm")[0]
     assert written.region.centroid == pytest.approx([4, -3, 0], abs=0.1)
     assert (written.name, written.kind, written.colour) == ("prostata", "AVOIDANCE", (11, 20, 30))
+
+
+def test_contours_follow_a_scan_that_is_put_under_a_transform_later(logic, folder, turned):
+    loaded = logic.load_folder(folder)
+    loaded.volumes[0].SetAndObserveTransformNodeID(turned[0].GetID())
+    assert logic.review(loaded.segmentations[0])["prostata"].structure.region.centroid == pytest.approx(
+        [4, -3, 0], abs=0.1
+    )
+    assert loaded.segmentations[0].GetParentTransformNode() is turned[0]
 
 
 def test_a_segmentation_under_its_own_transform_is_taken_where_it_is_shown(logic, folder, turned):

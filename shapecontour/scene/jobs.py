@@ -31,7 +31,7 @@ class Work(Generic[Result]):
     steps: Steps[Result]
     inputs: tuple[Node, ...] = ()
 
-    def __await__(self) -> Generator[Work[Result], Result, Result]:
+    def __await__(self) -> Generator[Any, Any, Result]:
         return (yield self)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from shapecontour import fusion, linked
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
@@ -257,7 +259,7 @@ async def _scan(volume: Node | None) -> Image | None:
 
 
 def _centre(given: Points | None, volume: Node | None) -> list[float] | None:
-    points = () if given is None else points_on(given, volume)
+    points = np.empty((0, 3)) if given is None else points_on(given, volume)
     return points[-1].tolist() if len(points) else None
 
 

@@ -97,8 +97,8 @@ class Logic:
             grid, where = (await scan_of(volume)).grid, (result.GetName(), reference.GetName())
             references = await structures_on(reference, volume, allow_different_patient)
             findings, notes = await compute(lambda: compared(structures, references, grid, where), "Measuring")
-            if volume_of(reference) not in (None, volume):
-                notes.insert(0, f"{where[1]} was drawn on another scan, {volume_of(reference).GetName()}.")
+            if (drawn_for := volume_of(reference)) and drawn_for is not volume:
+                notes.insert(0, f"{where[1]} was drawn on another scan, {drawn_for.GetName()}.")
         return await self._annotated(result, Review(findings, flags_of(result), notes))
 
     @one_call

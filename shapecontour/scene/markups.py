@@ -32,6 +32,7 @@ def points_on(points: Points, volume: Node) -> np.ndarray:
     """The points in the scan's own coordinates."""
     parent = None
     if isinstance(points, slicer.vtkMRMLNode):
+        space.follow_scan(points)
         parent, points = points.GetParentTransformNode(), list(map(points.GetNthControlPointPosition, placed(points)))
     return space.Move(parent, space.frame_of(volume)).points(space.flipped(np.reshape(points, (-1, 3))))
 
@@ -47,11 +48,11 @@ def add_point_list(volume: Node, name: str, colour: Sequence[float], labelled: b
     scene = volume.GetScene()
     markups, display = new_node(scene, POINT_LIST, name), slicer.vtkMRMLMarkupsFiducialDisplayNode()
     display.SetSelectedColor(*colour)
-    display.SetGlyphScale(1.8)
+    display.SetGlyphScale(2.4)
     display.SetPointLabelsVisibility(labelled)
     markups.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     scene.AddNode(markups)
-    space.put_in_frame(markups, volume)
+    space.anchor(markups, volume)
     return markups
 
 

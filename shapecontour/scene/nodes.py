@@ -39,7 +39,8 @@ def new_node(scene: Scene, class_name: str, name: str) -> Node:
 
 def add_transient(scene: Scene, class_name: str, name: str) -> Node:
     """A node for display alone, which no selector lists and no scene file holds."""
-    node = new_node(scene, class_name, name)
+    node = getattr(slicer, class_name)()
+    node.SetName(name)
     node.SetHideFromEditors(True)
     node.SetSaveWithScene(False)
     return scene.AddNode(node)

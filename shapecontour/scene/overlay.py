@@ -20,7 +20,7 @@ async def add_overlay(mri: Node, transform: Node, is_checkerboard: bool) -> Node
     voxels = await compute(
         lambda: image_data(_with_holes(image) if is_checkerboard else image.values), inputs=(transform,)
     )
-    display, own = add_transient(scene, "vtkMRMLScalarVolumeDisplayNode", "Fused MRI"), mri.GetDisplayNode()
+    display, own = add_transient(scene, "vtkMRMLScalarVolumeDisplayNode", "Overlay"), mri.GetDisplayNode()
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
     if own:
         display.SetAutoWindowLevel(False)

@@ -12,7 +12,8 @@ import slicer
 from shapecontour.scene.nodes import Node, Scene
 
 Value = TypeVar("Value")
-Cell: TypeAlias = "Node | Path | str"
+Cell: TypeAlias = Any
+"""A node, or the path of a file."""
 Row: TypeAlias = Mapping[str, Any]
 """A training case: a node or a file for each of a cohort table's columns that it uses."""
 

@@ -26,6 +26,7 @@ async def load_course(logic: DailyLogic, folder: Path) -> Loaded:
         loaded.segmentations.extend(one.segmentations)
     days = [{"ct": ct, "ct_structures": drawn} for ct, drawn in zip(loaded.volumes, loaded.segmentations, strict=True)]
     logic.parameters.cases, logic.parameters.ct = days[:-1], loaded.volumes[-1]
+    logic.parameters.model = None
     return loaded
 
 

@@ -97,7 +97,7 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
         display.SetPreferredDisplayRepresentationName2D(segments.SURFACE)
     node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     scene.AddNode(node)
-    space.put_in_frame(node, volume)
+    space.anchor(node, volume)
     node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
     node.GetSegmentation().SetConversionParameter("Reference image geometry", drawing.geometry)
     if surfaces:
@@ -122,6 +122,7 @@ def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence
 async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, Structure]:
     """What the segmentation shows now, by segment ID, in the scan's own coordinates or without one in the world's."""
     require_node(segmentation, SEGMENTATION, "a segmentation")
+    space.follow_scan(segmentation)
     grid = grid_of(volume) if volume else Grid.covering(np.zeros(3), 1.0)
     readers = {key: segments.taken(segmentation, key, grid) for key in segment_names(segmentation)}
     store, notes = linked_node(segmentation, SURFACES), recall(segmentation, "Notes", {})
@@ -144,6 +145,7 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
 
 async def unedited(segmentation: Node) -> list[str]:
     """The IDs of the segments that are still as a job left them."""
+    space.follow_scan(segmentation)
     move = space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume_of(segmentation)))
     structures = await structures_of(segmentation, volume_of(segmentation)) if move.stays else {}
     return [key for key, structure in structures.items() if isinstance(structure.region, Mesh)]

@@ -63,6 +63,7 @@ class Sketch:
             legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
             legend.SetSaveWithScene(False)
             legend.SetTitleText(title)
+            legend.GetTitleTextProperty().SetFontSize(8)
             legend.SetLabelFormat("%.0f")
             legend.SetNumberOfLabels(int(HIGHEST_MM) + 1)
             legend.SetVisibility2D(False)

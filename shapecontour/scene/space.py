@@ -14,7 +14,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh, apply_affine
-from shapecontour.scene.nodes import Node
+from shapecontour.scene.nodes import Node, link, linked_node, recall, remember
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -82,6 +82,30 @@ def frame_of(volume: Node | None) -> Node | None:
 def put_in_frame(node: Node, volume: Node | None) -> None:
     frame = frame_of(volume)
     node.SetAndObserveTransformNodeID(frame.GetID() if frame else None)
+
+
+def anchor(node: Node, volume: Node) -> None:
+    """Put a node on a scan in such a way that `follow_scan` can keep it there."""
+    put_in_frame(node, volume)
+    link(node, "Anchor", volume)
+    link(node, "Frame", frame_of(volume))
+    remember(node, "AnchorPlace", _place_of(volume))
+
+
+def follow_scan(node: Node) -> None:
+    """If only the scan has been put under another transform, the node goes with it. One that a user moved stays."""
+    volume, old, own = linked_node(node, "Anchor"), linked_node(node, "Frame"), node.GetParentTransformNode()
+    if not volume or (new := frame_of(volume)) in (old, node):
+        return
+    is_hardened = not np.allclose(recall(node, "AnchorPlace"), _place_of(volume), atol=1e-3)
+    if own is new or (own is old and not is_hardened):
+        anchor(node, volume)
+
+
+def _place_of(volume: Node) -> list[list[float]]:
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return list(to_array(matrix).tolist())
 
 
 class Move:

@@ -16,7 +16,7 @@ from shapecontour.fusion import SplineFit
 from shapecontour.fusion.transforms import affine_transform
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.nodes import Node, link, linked_node, new_node, remember, require_node
+from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, remember, require_node
 
 TRANSFORM = "vtkMRMLTransformNode"
 
@@ -33,13 +33,18 @@ async def add_fusion(transform: sitk.Transform, mri: Node, ct: Node, flags: Sequ
     ct.GetScene().AddNode(node)
     link(node, "MRI", mri)
     link(node, "CT", ct)
-    space.put_in_frame(node, ct)
+    space.anchor(node, ct)
     return node
+
+
+def is_checked(node: Node) -> bool:
+    """Whether a transform is a fusion that was made, and so reviewed, here."""
+    return recall(node, "Flags") is not None
 
 
 def belongs_to(node: Node, mri: Node, ct: Node) -> bool:
     """Whether a transform may be the fusion of these scans. One from elsewhere does not say, and so it may."""
-    return linked_node(node, "MRI") in (None, mri) and linked_node(node, "CT") in (None, ct)
+    return not is_checked(node) or (linked_node(node, "MRI") is mri and linked_node(node, "CT") is ct)
 
 
 async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
@@ -48,7 +53,7 @@ async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
     if not belongs_to(node, mri, ct):
         raise InputError(f"{node.GetName()} is the fusion of other scans. Fuse these two, or choose their transform.")
     # A fusion made here holds between the scans' own coordinates, wherever the CT has been moved since.
-    frame = node.GetParentTransformNode() if linked_node(node, "CT") else space.frame_of(ct)
+    frame = node.GetParentTransformNode() if is_checked(node) else space.frame_of(ct)
     to_parent = space.Move(frame, node.GetParentTransformNode()).matrix
     unusable = InputError(
         f"{node.GetName()} is of a kind that cannot be used as a fusion. In the Transforms module, convert it to a "

@@ -43,8 +43,8 @@ async def add_volume(scene: Scene, image: Image, name: str) -> Node:
     volume = new_node(scene, VOLUME, name)
     volume.SetIJKToRASMatrix(space.index_to_ras(image.grid))
     volume.SetAndObserveImageData(voxels)
-    files = [str(file.absolute()) for file in image.source.files] if image.source.series_uid else []
-    remember(volume, "Source", {**asdict(image.source), "name": "", "files": files})
+    _remember_source(volume, image.source)
+    remember(volume, "ReadHere", True)
     display = slicer.vtkMRMLScalarVolumeDisplayNode()
     display.SetAutoWindowLevel(False)
     display.SetWindowLevelMinMax(*window)
@@ -61,8 +61,12 @@ async def scan_of(volume: Node) -> Image:
     image = Image(space.voxels_of(volume.GetImageData()), grid_of(volume), source_of(volume))
     require_voxel_count(image.grid.shape, image.source.name)
     files, is_warped = files_of(volume), space.has_acquisition_transform(volume)
-    is_ours = recall(volume, "Source") is not None
-    return await compute(lambda: _with_dicom(image, files, is_warped, is_ours), inputs=(volume,))
+    is_ours = recall(volume, "ReadHere", False)
+    scan = await compute(lambda: _with_dicom(image, files, is_warped, is_ours), inputs=(volume,))
+    if scan.source.series_uid and not image.source.series_uid:
+        # Saving the scene points the storage node at another file, and the patient would be forgotten.
+        _remember_source(volume, scan.source)
+    return scan
 
 
 def grid_of(volume: Node) -> Grid:
@@ -109,6 +113,11 @@ def files_of(volume: Node) -> list[Path]:
         return []
     names = [storage.GetFileName(), *map(storage.GetNthFileName, range(storage.GetNumberOfFileNames()))]
     return [Path(name) for name in names if name]
+
+
+def _remember_source(volume: Node, source: Source) -> None:
+    files = [str(file.absolute()) for file in source.files] if source.series_uid else []
+    remember(volume, "Source", {**asdict(source), "name": "", "files": files})
 
 
 def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool) -> Image:

@@ -29,7 +29,7 @@ class Activity:
 
     def begin(self, place: Widget, doing: str, is_fit: bool, can_cancel: bool) -> None:
         place.layout().insertWidget(0, self.widget)
-        self._lines, self._count, self._is_fit = {}, 0, is_fit
+        self._lines, self._count = {}, 0
         self.ui.chart.chart().ClearPlots()
         self.ui.pause.checked = False
         self.ui.bar.setRange(0, 0)
@@ -43,7 +43,7 @@ class Activity:
         if progress.fraction:
             self.ui.bar.setRange(0, 100)
             self.ui.bar.value = round(100 * progress.fraction)
-        if self._is_fit and progress.cost is not None:
+        if progress.surfaces and progress.cost is not None:
             self._plot(progress.stage, progress.cost)
 
     def end(self) -> None:

@@ -86,10 +86,30 @@ def selected_row(table: Widget) -> int | None:
     return int(rows[0].row()) if rows else None
 
 
-def scroll_to(widget: Widget) -> None:
+class RoomForText(qt.QObject):
+    """Slicer's module panel can leave wrapped labels too little height, and what lies near them then overlaps."""
+
+    def eventFilter(self, widget: Widget, event: Any) -> bool:
+        if event.type() in (qt.QEvent.Resize, qt.QEvent.LayoutRequest):
+            widget.minimumHeight = max(widget.layout().totalHeightForWidth(widget.width), 0)
+        return False
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count} {one if count == 1 else several or one + 's'}"
+
+
+def scroll_to(widget: Widget, to_top: bool = False) -> None:
     """Bring a step into view once the panel has been laid out."""
     area = widget.parentWidget()
     while area and not area.inherits("QScrollArea"):
         area = area.parentWidget()
+
+    def scroll() -> None:
+        if to_top:
+            area.verticalScrollBar().value = widget.mapTo(area.widget(), qt.QPoint()).y()
+        else:
+            area.ensureWidgetVisible(widget, 0, 10)
+
     if area:
-        qt.QTimer.singleShot(60, lambda: area.ensureWidgetVisible(widget, 0, 10))
+        qt.QTimer.singleShot(60, scroll)

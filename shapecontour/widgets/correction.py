@@ -14,7 +14,10 @@ from shapecontour.widgets import views
 from shapecontour.widgets.controls import Widget, show_text
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
+from shapecontour.widgets.review import ReviewPart
 
+POINT_COLOUR = (0.3, 1.0, 0.3)
+EDITED = "This contour was edited by hand, and points would undo that. Go on in the Segment Editor."
 Placed = dict[str, list[list[float]]]
 """Each target's points, in its scan's own coordinates."""
 
@@ -22,13 +25,15 @@ Placed = dict[str, list[list[float]]]
 class CorrectionPart(Part):
     """A result remembers the points that it passes through, and is fitted again whenever the lists differ."""
 
-    def __init__(self, panel: Panel, into: Widget) -> None:
+    def __init__(self, panel: Panel, into: Widget, review: ReviewPart) -> None:
         super().__init__(*self.loaded(panel, "Correct.ui", into))
+        self._review = review
         self.on_click(self.ui.place, self._toggle_placing)
         self.on_click(self.ui.undo, self._undo)
         self.on_click(self.ui.clear, lambda: self._put({}))
         self.on_click(self.ui.editor, self._open_editor)
-        self.ui.target.connect("activated(int)", lambda index: self.ui.place.checked and self._toggle_placing())
+        self.ui.target.connect("activated(int)", lambda index: self._toggle_placing())
+        self.ui.target.connect("currentIndexChanged(int)", panel.refresh_soon)
         self._targets: list[Target] = []
         self._history: list[Placed] = []
         self._is_undoing = False
@@ -50,6 +55,9 @@ class CorrectionPart(Part):
         reason = (
             "Contour a scan first." if not result else "" if self._targets else "Points cannot correct this result."
         )
+        if self._targets and self._review.is_edited(self._targets[self.ui.target.currentIndex]):
+            reason = EDITED
+            self.leave()
         self.ui.place.checked = views.is_placing(self._lists())
         self.enable(self.ui.place, reason, is_main=True, while_busy=self.ui.place.checked)
         if self.ui.place.checked:
@@ -65,8 +73,7 @@ class CorrectionPart(Part):
 
     def list_for(self, target: Target) -> Node:
         if not (markups := _list_of(target)):
-            colour = target.segmentation.GetSegmentation().GetSegment(target.segment_id).GetColor()
-            markups = add_point_list(volume_of(target.segmentation), f"{target.label} points", colour)
+            markups = add_point_list(volume_of(target.segmentation), f"{target.label} points", POINT_COLOUR)
             link(target.segmentation, f"Points.{target.segment_id}", markups)
             remember(markups, "Corrects", True)
         return markups

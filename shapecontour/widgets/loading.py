@@ -10,7 +10,7 @@ import qt
 import slicer
 
 from shapecontour.errors import InputError
-from shapecontour.io.names import ORGANS, UNNAMED_PREFIX
+from shapecontour.io.names import COLOURS, ORGANS, UNNAMED_PREFIX, standard_name
 from shapecontour.scene import loading
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.loading import Loaded
@@ -19,7 +19,7 @@ from shapecontour.scene.parameters import labels_from
 from shapecontour.scene.segmentations import segment_names
 from shapecontour.scene.volumes import files_of, scans_in, source_of
 from shapecontour.widgets import dialogs
-from shapecontour.widgets.controls import Widget, shortened
+from shapecontour.widgets.controls import Widget, counted, shortened
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 
@@ -111,8 +111,13 @@ class LoadPart(Part):
             self.parameters.label_names = answer
             given = {f"{UNNAMED_PREFIX}{value}": name for name, value in (labels_from(answer) or {}).items()}
             for key, name in names.items():
-                segmentation.GetSegmentation().GetSegment(key).SetName(given.get(name, name))
+                segment = segmentation.GetSegmentation().GetSegment(key)
+                segment.SetName(given.get(name, name))
+                if colour := COLOURS.get(standard_name(segment.GetName())):
+                    segment.SetColor([part / 255 for part in colour])
 
     def _report(self, loaded: Loaded) -> None:
-        counts = f"Loaded {len(loaded.volumes)} scan(s) and {len(loaded.segmentations)} set(s) of contours."
+        scans, sets = len(loaded.volumes), len(loaded.segmentations)
+        parts = [counted(scans, "scan")] * bool(scans) + [f"{counted(sets, 'set')} of contours"] * bool(sets)
+        counts = f"Loaded {' and '.join(parts) or 'nothing'}."
         self.say(shortened([counts, *loaded.notes]), "check" if loaded.notes else "")

@@ -11,6 +11,7 @@ import qt
 import slicer
 
 from shapecontour.geometry.region import Region
+from shapecontour.linked import CT, MRI
 from shapecontour.scene.jobs import Job, compute
 from shapecontour.scene.models import MODEL, MODEL_ATTRIBUTE, digest_of, file_of
 from shapecontour.scene.nodes import Node
@@ -23,6 +24,8 @@ from shapecontour.widgets.part import Part
 MODEL_FILES = "ShapeContour models (*.model);;All files (*)"
 SLIDER_COUNT = 4
 SLIDER_REACH = 3.0
+BELOW = np.array([0, 0, -70.0])
+"""Where a linked CT shape goes when it has to share a view with the MRI's."""
 Modes = tuple[Sequence[float], Callable[[Sequence[float]], Mapping[str, Region]]]
 """Each mode's share of the variance, and the function from weights to shapes."""
 
@@ -58,7 +61,7 @@ class ModelPart(Part):
     def refresh(self) -> None:
         super().refresh()
         model = self.parameters.model
-        unsaved = ["It has changes that are in no model file yet."] if model and not file_of(model)[1] else []
+        unsaved = ["Not saved to a model file yet."] if model and not file_of(model)[1] else []
         flags = flags_of(model) if model else []
         show_text(self.ui.summary, " ".join([self.describe(model), *unsaved, *flags]).strip(), "check" if flags else "")
         self.enable(self.ui.load, "")
@@ -119,12 +122,12 @@ class ModelPart(Part):
         )
         stage = self.panel.stage
         for pane, regions in stage.sorted_out(shapes).items():
-            if not any(name in self.sketch.nodes for name in regions):
-                pane.aim_camera(np.concatenate([region.surface().vertices for region in regions.values()]))
-            for position, (name, region) in enumerate(regions.items()):
-                mesh = region.surface()
-                if name in ("MRI", "CT") and position:
-                    mesh = mesh.with_vertices(mesh.vertices + np.array([0, 0, -60.0]))
+            meshes = {name: region.surface() for name, region in regions.items()}
+            if set(meshes) == {MRI, CT}:
+                meshes[CT] = meshes[CT].with_vertices(meshes[CT].vertices + BELOW)
+            if not any(name in self.sketch.nodes for name in meshes):
+                pane.aim_camera(list(meshes.values()))
+            for name, mesh in meshes.items():
                 self.sketch.draw(name, mesh, stage.colour_for(name), pane.volume, pane.view_ids)
         if shapes:
             stage.covered_by.add("modes")

@@ -18,7 +18,7 @@ from shapecontour.scene.nodes import Node, recall, remember
 from shapecontour.scene.segmentations import drop_unused_surfaces
 from shapecontour.shape.progress import Progress
 from shapecontour.widgets.activity import Activity
-from shapecontour.widgets.controls import load_ui, scroll_to
+from shapecontour.widgets.controls import RoomForText, load_ui, scroll_to
 from shapecontour.widgets.part import Part
 from shapecontour.widgets.runner import Runner
 from shapecontour.widgets.stage import Stage
@@ -39,6 +39,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
         self.ui = load_ui(Path(self.resourcePath(f"UI/{self.moduleName}.ui")), self.parent)
+        self._room = RoomForText()
+        self.ui.loadStep.parentWidget().installEventFilter(self._room)
         self.runner = Runner(self._failed, self._ended, self._watch)
         self.activity, self.stage = Activity(self.runner), Stage(self)
         self.activity.ui.cancel.connect("clicked()", self.cancel)
@@ -93,6 +95,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     @property
     def busy_reason(self) -> str:
         return f"{self._doing} has to finish first." if self.runner.busy else ""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every job has ended and the panel shows its outcome."""
+        runners = [self.runner, *(part.background for part in self.parts)]
+        return not (self._refresher.active or self.stage.is_settling or any(runner.busy for runner in runners))
 
     def start(self, part: Part, doing: str, job: Job[Any], is_fit: bool = False, can_cancel: bool = True) -> None:
         """Run a job, with its progress and its errors shown in `part`."""

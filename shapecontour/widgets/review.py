@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import slicer
 
 from shapecontour.distmatch.summary import DIRECTIONS, SHIFT_CAUTION
 from shapecontour.errors import InputError
 from shapecontour.io.names import colour_of
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.logic import RESULT_ATTRIBUTE, drawn_on
+from shapecontour.scene.logic import RESULT_ATTRIBUTE, Target, drawn_on
 from shapecontour.scene.nodes import Node, recall
 from shapecontour.scene.review import Finding, Review
 from shapecontour.scene.segmentations import SEGMENTATION, flags_of, stamp_of, volume_of
@@ -45,6 +44,7 @@ class ReviewPart(Part):
         self.ui.table.connect("cellClicked(int,int)", lambda row, column: self._look_at(column))
         self.sketch = Sketch(slicer.mrmlScene)
         self._columns: list[tuple[Node, Finding]] = []
+        self._edited: list[tuple[Node, str]] = []
 
     def refresh(self) -> None:
         super().refresh()
@@ -82,6 +82,9 @@ class ReviewPart(Part):
         if any(node in own for node in new_outlines) or (is_other_scan and chosen not in own):
             setattr(self.parameters, parameter, own[-1] if own else None)
 
+    def is_edited(self, target: Target) -> bool:
+        return (target.segmentation, target.segment_id) in self._edited
+
     def leave(self) -> None:
         self.background.cancel()
         self.changed("state", None)
@@ -101,6 +104,13 @@ class ReviewPart(Part):
             for (result, _), review in zip(reviewed, reviews, strict=True)
             for finding in review.findings.values()
         ]
+        self._edited = [
+            (result, key)
+            for (result, _), review in zip(reviewed, reviews, strict=True)
+            for key, finding in review.findings.items()
+            if not finding.is_exact
+        ]
+        self.panel.refresh_soon()
         self._show_flags([flag for review in reviews for flag in review.flags], True)
         self._fill_table(len(reviewed) > 1)
         if is_new:
@@ -131,19 +141,17 @@ class ReviewPart(Part):
         fill_table(self.ui.table, header, list(rows.values()), len(rows), list(rows))
 
     async def _aim(self) -> None:
-        for result in dict(self._columns):
+        stage = self.panel.stage
+        for result in dict(self._columns) if not stage.has_followed_fit else ():
             regions = [each.structure.region for node, each in self._columns if node is result and each.volume_cc]
-            if regions and (pane := self.panel.stage.pane_of(volume_of(result))):
-                points = await compute(lambda: np.concatenate([each.surface().vertices for each in regions]))  # noqa: B023
-                if not self.panel.stage.has_followed_fit:
-                    pane.look_at(regions[0].centroid)
-                    pane.aim_camera(points)
-        self.panel.stage.has_followed_fit = False
+            if regions and (pane := stage.pane_of(volume_of(result))):
+                pane.frame([await compute(region.surface) for region in regions])
+        stage.has_followed_fit = False
 
     def _look_at(self, column: int) -> None:
         result, finding = self._columns[column]
         if finding.volume_cc and (pane := self.panel.stage.pane_of(volume_of(result))):
-            pane.look_at(finding.structure.region.centroid, zoom=False)
+            pane.look_at(finding.structure.region.centroid)
 
     async def _colour(self) -> list[str]:
         """Returns notes on the structures that keep their own colour."""

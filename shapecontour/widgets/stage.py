@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import numpy as np
+import qt
 import slicer
 
 from shapecontour.geometry.contours import Contours
@@ -17,7 +17,8 @@ from shapecontour.scene.models import summary_of
 from shapecontour.scene.nodes import Node, is_present, nodes_of
 from shapecontour.scene.segmentations import SEGMENTATION, volume_of
 from shapecontour.scene.sketch import Sketch, show_only_in
-from shapecontour.widgets.views import Pane, use_layout
+from shapecontour.scene.space import follow_scan
+from shapecontour.widgets.views import Pane, switch_layout
 
 if TYPE_CHECKING:
     from shapecontour.widgets.panel import Panel
@@ -37,16 +38,30 @@ class Stage:
         self._layout: object = None
         self._shown: object = None
         self._flattened: list[Node] = []
+        self._settling = qt.QTimer()
+        self._settling.setSingleShot(True)
+        self._settling.setInterval(50)
+        self._settling.timeout.connect(panel.refresh_soon)
+
+    @property
+    def is_settling(self) -> bool:
+        return bool(self._settling.active)
 
     def refresh(self) -> None:
         panel, panes = self._panel, self._panel.panes()
         if not any(pane.volume for pane in panes.values()) and not self.covered_by:
             return
         if self._layout != (layout := (panel.layout_number(), panes)):
-            use_layout(panel.layout_number())
+            if switch_layout(panel.layout_number()):
+                # New views reset themselves when they first appear, so they are filled a moment later.
+                self._settling.start()
+            if self.is_settling:
+                return
             for pane in panes.values():
                 pane.show_scan()
         drawn = [node for node in nodes_of(slicer.mrmlScene, SEGMENTATION) if node.GetDisplayNode()]
+        for node in drawn:
+            follow_scan(node)
         results = [result for result, _ in panel.reviewed()]
         references = [each for _, each in panel.reviewed() if panel.logic.parameters.show_reference]
         shown = (layout, drawn, results, references, self.is_fitting, set(self.covered_by))
@@ -64,8 +79,7 @@ class Stage:
         self.has_followed_fit = True
         for pane, meshes in self.sorted_out(surfaces).items():
             if not any(name in self.live.nodes for name in meshes):
-                pane.look_at(next(iter(meshes.values())).centroid)
-                pane.aim_camera(np.concatenate([region.surface().vertices for region in meshes.values()]))
+                pane.frame([region.surface() for region in meshes.values()])
             for name, region in meshes.items():
                 self.live.draw(name, region.surface(), self.colour_for(name), pane.volume, pane.view_ids)
 

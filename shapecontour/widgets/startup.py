@@ -1,4 +1,4 @@
-"""What both modules do as Slicer starts. It imports nothing slow."""
+"""What both modules do as Slicer starts."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ import qt
 
 from shapecontour.io.cohort import read_cohort
 from shapecontour.io.names import ORGANS, same_name
-from shapecontour.scene.cases import names_in
+from shapecontour.scene.cases import name_of, names_in
 from shapecontour.scene.jobs import Job, compute
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.parameters import Cell, Row, is_file
@@ -55,7 +55,7 @@ class TrainingPart(Part):
         super().refresh()
         cases, columns, row = self.parameters.cases, self.columns(), selected_row(self.ui.table)
         filled = [column for column in columns if column in self.required() or any(case.get(column) for case in cases)]
-        rows = [[_shown(case.get(column)) for column in filled] for case in cases]
+        rows = [[name_of(case.get(column) or "") for column in filled] for case in cases]
         fill_table(self.ui.table, [dialogs.COLUMNS[column][0] for column in filled], rows, most_rows=6)
         lacking = [
             f"Case {number} has no {dialogs.COLUMNS[column][0]}. Double-click it to choose some, or remove it."
@@ -130,7 +130,3 @@ class TrainingPart(Part):
     def _ask_for_table(self) -> None:
         if path := self.ask_for_file("Add a cohort table", "Tables (*.csv *.tsv *.txt);;All files (*)"):
             self.add_table(Path(path))
-
-
-def _shown(cell: Cell | None) -> str:
-    return "" if cell is None else str(cell) if is_file(cell) else cell.GetName()

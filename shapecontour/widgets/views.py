@@ -8,19 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 
+from shapecontour.geometry.mesh import Mesh
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.space import in_world
 
 USUAL_SLICES = ("Red", "Green", "Yellow")
 USUAL_3D = "1"
-FIELD_OF_VIEW_MM = 170.0
+NARROWEST_VIEW_MM = 120.0
 
 
 @dataclass(frozen=True)
 class Pane:
-    """A scan and the views that show it, by their layout names."""
+    """A scan, or None, and the views that show it, by their layout names."""
 
-    volume: Node | None
+    volume: Node
     slices: tuple[str, ...] = USUAL_SLICES
     three_d: str = USUAL_3D
     is_alone: bool = True
@@ -38,6 +39,11 @@ class Pane:
         return [widget.sliceLogic() for name in self.slices if manager and (widget := manager.sliceWidget(name))]
 
     def show_scan(self) -> None:
+        if space := slicer.mrmlScene.GetSingletonNode(self.three_d, "vtkMRMLViewNode"):
+            space.SetBoxVisible(False)
+            space.SetAxisLabelsVisible(False)
+            space.SetOrientationMarkerType(space.OrientationMarkerTypeCube)
+            space.SetOrientationMarkerSize(space.OrientationMarkerSizeSmall)
         for logic in self.slice_logics() if self.volume else ():
             composite, view = logic.GetSliceCompositeNode(), logic.GetSliceNode()
             if composite.GetBackgroundVolumeID() != self.volume.GetID():
@@ -47,36 +53,41 @@ class Pane:
                 view.RotateToVolumePlane(self.volume)
                 logic.FitSliceToBackground()
 
-    def look_at(self, point: np.ndarray, zoom: bool = True) -> None:
-        """Centre the slices on a point of the scan."""
+    def look_at(self, point: np.ndarray, size: float = 0.0) -> None:
+        """Centre the slices on a point of the scan and, given a `size`, zoom until that many millimetres fit."""
         for logic in self.slice_logics():
             view = logic.GetSliceNode()
             view.JumpSliceByCentering(*in_world(point, self.volume))
-            if zoom:
+            if size:
                 width, height, depth = view.GetFieldOfView()
-                scale = FIELD_OF_VIEW_MM / min(width, height)
+                scale = max(size, NARROWEST_VIEW_MM) / min(width, height)
                 view.SetFieldOfView(width * scale, height * scale, depth)
             logic.SnapSliceOffsetToIJK()
 
-    def aim_camera(self, points: np.ndarray) -> None:
-        """Fill the 3D view with these points of the scan, seen from the patient's left and a little in front."""
+    def frame(self, meshes: Sequence[Mesh]) -> None:
+        """Cut through the first of these surfaces of the scan, with all of them in sight."""
+        points = np.concatenate([mesh.vertices for mesh in meshes])
+        self.look_at(meshes[0].centroid, 2.2 * np.abs(points - meshes[0].centroid).max())
+        self.aim_camera(meshes)
+
+    def aim_camera(self, meshes: Sequence[Mesh]) -> None:
+        """Fill the 3D view with these surfaces, seen from the patient's left and a little in front."""
+        points = np.concatenate([mesh.vertices for mesh in meshes])
         if view := slicer.mrmlScene.GetSingletonNode(self.three_d, "vtkMRMLViewNode"):
-            view.SetBoxVisible(False)
-            view.SetAxisLabelsVisible(False)
-            view.SetOrientationMarkerType(view.OrientationMarkerTypeCube)
-            view.SetOrientationMarkerSize(view.OrientationMarkerSizeSmall)
             centre = np.array(in_world((points.min(0) + points.max(0)) / 2, self.volume))
             camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(view)
             camera.SetFocalPoint(*centre)
-            camera.SetPosition(*centre + np.array([-0.9, 0.4, 0.15]) * 2.2 * np.linalg.norm(np.ptp(points, axis=0)))
+            camera.SetPosition(*centre + np.array([-0.9, 0.4, 0.15]) * 1.7 * np.linalg.norm(np.ptp(points, axis=0)))
             camera.SetViewUp(0, 0, 1)
-            camera.ResetClippingRange()
+            camera.GetCamera().SetClippingRange(10, 5000)
 
 
-def use_layout(number: int) -> None:
+def switch_layout(number: int) -> bool:
+    """Whether the layout was another."""
     manager = slicer.app.layoutManager()
-    if manager and manager.layout != number:
+    if is_other := bool(manager and manager.layout != number):
         manager.setLayout(number)
+    return is_other
 
 
 def start_placing(markups: Node, persistent: bool = True) -> None:

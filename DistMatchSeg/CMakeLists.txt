@@ -1,0 +1,19 @@
+set(MODULE_PYTHON_SCRIPTS
+  DistMatchSeg.py
+  DistMatchSegLib/__init__.py
+  DistMatchSegLib/logic.py
+  DistMatchSegLib/steps.py
+  DistMatchSegLib/widget.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/DistMatchSeg.png
+  Resources/UI/DistMatchSeg.ui
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME DistMatchSeg
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )

@@ -1,0 +1,111 @@
+import numpy as np
+import slicer
+from driving import PanelTest, cells_of, text_of
+
+from shapecontour.fusion.phantom import PhantomPair
+from shapecontour.io.structures import write_structures
+from shapecontour.io.volumes import write_volume
+from shapecontour.scene.jobs import run
+from shapecontour.scene.volumes import add_volume
+
+TO_RAS = np.array([-1, -1, 1])
+PAIR = PhantomPair()
+
+
+class LinkedPanel(PanelTest):
+    module = "LinkedSSM"
+
+    def load_pair(self):
+        for scan in (PAIR.mri, PAIR.ct):
+            run(add_volume(slicer.mrmlScene, scan, scan.source.name))
+        self.settle()
+
+    def shown_over_the_ct(self):
+        return slicer.app.layoutManager().sliceWidget("LinkedFusion").sliceLogic().GetForegroundLayer().GetVolumeNode()
+
+    def test_sample_data_leads_to_two_contours_that_evolve_together_and_two_rtstructs(self):
+        slicer.util.selectModule("SampleData")
+        self.press(slicer.util.findChild(slicer.modules.SampleDataWidget.parent, "MRI and CT phantomPushButton"))
+        self.parameters.pace = 0.01
+        self.press(self.ui.fit, settle=False)
+        self.wait_until(lambda: self.panel.stage.live.nodes)
+        self.assertEqual(set(self.panel.stage.live.nodes), {"MRI", "CT"})
+        self.settle()
+        self.assertGreater(min(map(float, cells_of(self.panel.review.ui.table)["Dice"])), 0.8)
+        self.assertIs(self.shown_over_the_ct().GetParentTransformNode(), self.parameters.transform)
+
+        on_mri, on_ct = (result for result, _ in self.panel.reviewed())
+        self.assertFalse(on_mri.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeLinkedCT"))
+        mesh, before = self.logic.review(on_mri)["Prostate"].structure.region, self.logic.review(on_ct)["Prostate"]
+        self.press(self.panel.correction.ui.place)
+        self.click_at("LinkedMRI", (mesh.vertices[mesh.vertices[:, 0].argmax()] + [5, 0, 0]) * TO_RAS)
+        self.assertGreater(self.logic.review(on_ct)["Prostate"].volume_cc, before.volume_cc + 0.2)
+        self.press(self.panel.export.ui.export)
+        self.assertEqual(len(list(self.folder.glob("*.dcm"))), 2)
+
+    def test_clicks_alternate_and_the_pairs_can_be_moved_deleted_fused_and_saved(self):
+        self.load_pair()
+        self.ui.landmarks.collapsed, landmarking = False, self.panel.landmarking
+        self.addCleanup(setattr, self.ui.landmarks, "collapsed", True)
+        self.press(self.ui.placePairs)
+        self.click_at("LinkedCT", PAIR.ct_landmarks.points[0] * TO_RAS)
+        self.assertIn("point 1 on the MRI", text_of(landmarking.hint))
+        for index in (0, 1, 2, 3, 4, 5, 7, 8, 10):
+            self.click_at("LinkedMRI", PAIR.mri_landmarks.points[index] * TO_RAS)
+            self.assertIn("on the CT", text_of(landmarking.hint))
+            self.click_at("LinkedCT", PAIR.ct_landmarks.points[index] * TO_RAS)
+        self.press(self.ui.placePairs)
+        self.assertEqual(list(cells_of(self.ui.pairs)), list("123456789"))
+        self.assertLess(max(float(row[0]) for row in cells_of(self.ui.pairs).values()), 2)
+
+        def shown_at(point):
+            return np.array(landmarking.spline.GetTransformFromParent().TransformDoublePoint(point))
+
+        on_ct = landmarking.lists[1]
+        point = np.array(on_ct.GetNthControlPointPosition(2))
+        before = shown_at(point)
+        on_ct.SetNthControlPointPosition(2, *np.add(point, [3, 0, 0]))
+        self.settle()
+        self.assertLess(shown_at(point)[0], before[0] - 1)
+        on_ct.SetNthControlPointPosition(2, *np.add(point, [30, 0, 0]))
+        self.parameters.overlay = "checkerboard"
+        self.settle()
+        self.assertEqual(cells_of(self.ui.pairs)["3"][2], "misplaced")
+        self.assertTrue(self.shown_over_the_ct().GetDisplayNode().GetApplyThreshold())
+        self.ui.pairs.selectRow(2)
+        self.settle()
+        self.press(self.ui.deletePair)
+        self.press(self.ui.fusePairs)
+
+        self.reopen_scene()
+        self.assertEqual(list(cells_of(self.ui.pairs)), list("12456789"))
+        centre = PAIR.ct_gland.region.centroid
+        shown = self.parameters.transform.GetTransformFromParent().TransformDoublePoint(centre * TO_RAS)
+        self.assertLess(np.linalg.norm(shown * TO_RAS - PAIR.ct_to_mri(centre)), 2)
+        self.assertIs(self.shown_over_the_ct().GetParentTransformNode(), self.parameters.transform)
+        self.assertEqual(self.ui.transform.nodeCount(), 1)
+
+    def test_a_cohort_table_trains_a_model_and_starts_a_study(self):
+        rows = ["patient;mri;mri_structures"]
+        for seed in range(3):
+            pair = PhantomPair(seed)
+            write_volume(pair.mri.values, pair.mri.grid, self.folder / f"mri{seed}.nrrd", {}, False)
+            write_structures([pair.mri_gland], pair.mri, self.folder / f"gland{seed}.nrrd")
+            rows.append(f"P{seed};mri{seed}.nrrd;gland{seed}.nrrd")
+        (table := self.folder / "cohort.csv").write_text("\n".join(rows))
+        self.panel.training.add_table(table)
+        self.settle()
+        self.press(self.panel.training.ui.train)
+        self.assertIn("from 3 patients", text_of(self.panel.model.ui.summary))
+        self.panel.loading.load_files([self.folder / "gland0.nrrd", self.folder / "mri0.nrrd"])
+        self.settle()
+        self.press(self.ui.fit)
+        self.assertGreater(float(cells_of(self.panel.review.ui.table)["Dice"][0]), 0.8)
+        self.assertEqual(self.panel.export.ui.export.text, "Export .seg.nrrd")
+
+        self.parameters.study_table = str(table)
+        self.settle()
+        self.press(self.panel.study.ui.start, settle=False)
+        self.wait_until(lambda: self.panel.activity.ui.bar.value > 0 and self.panel.activity.ui.bar.maximum)
+        self.press(self.panel.activity.ui.cancel)
+        self.assertIn("cancelled", text_of(self.panel.study.message))
