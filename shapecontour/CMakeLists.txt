@@ -119,6 +119,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/jobs.py
   scene/landmarks.py
   scene/linked.py
+  scene/linked_runs.py
   scene/loading.py
   scene/logic.py
   scene/markups.py

@@ -15,7 +15,7 @@ from LinkedSSMLib.steps import Fitting, LinkedModel, LinkedTraining
 from shapecontour import study
 from shapecontour.linked import CT, MRI
 from shapecontour.scene import samples
-from shapecontour.scene.linked import Contours, scans_of
+from shapecontour.scene.linked_runs import Contours, scans_of
 from shapecontour.scene.loading import Loaded
 from shapecontour.scene.logic import drawn_on
 from shapecontour.scene.nodes import Node

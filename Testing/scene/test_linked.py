@@ -10,7 +10,8 @@ from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import write_structures
 from shapecontour.scene.jobs import run
 from shapecontour.scene.landmarks import LandmarkPairs
-from shapecontour.scene.linked import Contours, LinkedLogic
+from shapecontour.scene.linked import LinkedLogic
+from shapecontour.scene.linked_runs import Contours
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.transforms import show_spline, transform_of
 from shapecontour.scene.volumes import add_volume

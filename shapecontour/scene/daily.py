@@ -72,16 +72,16 @@ class DailyLogic(Logic):
         image = await scan_of(ct)
         fitted = await Work(distmatch.segment(image, await self.models.model_of(model), **run))  # type: ignore[arg-type]
         drawing = await compute(lambda: Drawing.of(fitted.structures, image.grid))
-        result = new_segmentation(ct, f"{ct.GetName()} contours", drawing, fitted.flags)
         to_model = np.linalg.inv(fitted.fit.to_scan)
         planned = {
             segment_id(position): (apply_affine(to_model, each.region.centroid) - fitted.shifts[each.name]).tolist()
             for position, each in enumerate(fitted.structures)
             if each.name in fitted.shifts
         }
-        remember(result, "Planning", {"to_model": to_model.tolist(), "centroids": planned})
-        remember(result, "Names", [structure.name for structure in fitted.structures])
-        self._record(result, model, run, fitted)
+        with new_segmentation(ct, f"{ct.GetName()} contours", drawing, fitted.flags) as result:
+            remember(result, "Planning", {"to_model": to_model.tolist(), "centroids": planned})
+            remember(result, "Names", [structure.name for structure in fitted.structures])
+            self._record(result, model, run, fitted)
         return result
 
     @one_call

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,9 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.structures import Labels
 from shapecontour.linked import CT, MRI
-from shapecontour.linked.placement import Placed
-from shapecontour.linked.shapes import Shape
 from shapecontour.scene.cases import linked_case, pairs_in, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
+from shapecontour.scene.linked_runs import Contours, scans_of, shown_together
 from shapecontour.scene.logic import RESULT_ATTRIBUTE, Logic, Target, scan_under
 from shapecontour.scene.markups import Points, points_on
 from shapecontour.scene.models import ModelStore
@@ -30,33 +29,11 @@ from shapecontour.scene.segmentations import (
     segment_id,
     segment_names,
     unedited,
-    volume_of,
 )
 from shapecontour.scene.transforms import add_fusion, transform_of
 from shapecontour.scene.volumes import scan_of
-from shapecontour.shape.progress import Progress, Steps
 
 EDITED_ON_MRI = "The MRI's contour was edited by hand, and this one has not followed. Carry it to the CT again."
-
-
-@dataclass(frozen=True)
-class Contours:
-    """The nodes of one run."""
-
-    mri: Node | None
-    ct: Node | None
-    transform: Node | None
-
-    @property
-    def result(self) -> Node:
-        """The segmentation that stands for the run: the CT's if there is one."""
-        return self.ct or self.mri
-
-    @classmethod
-    def of(cls, result: Node) -> Contours:
-        if recall(result, "Scan") == MRI:
-            return cls(result, None, None)
-        return cls(linked_node(result, MRI), result, linked_node(result, "Fusion"))
 
 
 class LinkedLogic(Logic):
@@ -121,20 +98,21 @@ class LinkedLogic(Logic):
         if mri and ct and fitted.transform is not None and not transform:
             own = [flag for flag in fitted.flags if flag not in fitted.mri_flags]
             transform = await add_fusion(fitted.transform, mri, ct, own)
-        flags, nodes = _flags(fitted, transform), {}
+        flags, nodes = _flags(fitted, transform), dict[str, Node]()
         for name, volume in ((MRI, mri), (CT, ct)):
-            if volume:
-                nodes[name] = new_segmentation(volume, f"{volume.GetName()} prostate", drawings[name], flags[name])
-                remember(nodes[name], "Scan", name)
-                remember(nodes[name], "Seconds", fitted.seconds)
-        contours = Contours(nodes.get(MRI), nodes.get(CT), transform)
-        if contours.ct:
-            link(contours.ct, MRI, contours.mri)
-            link(contours.ct, "MRIScan", mri)
-            link(contours.ct, "Fusion", transform)
-            remember(contours.ct, "Fused", transform is not None)
-        self._record(contours.result, model, run | centres, fitted)
-        return contours
+            if not volume:
+                continue
+            with new_segmentation(volume, f"{volume.GetName()} prostate", drawings[name], flags[name]) as node:
+                remember(node, "Scan", name)
+                remember(node, "Seconds", fitted.seconds)
+                if name == CT:
+                    remember(node, "Fused", transform is not None)
+                    for role, other in ((MRI, nodes.get(MRI)), ("MRIScan", mri), ("Fusion", transform)):
+                        link(node, role, other)
+                if name == CT or not ct:
+                    self._record(node, model, run | centres, fitted)
+            nodes[name] = node
+        return Contours(nodes.get(MRI), nodes.get(CT), transform)
 
     @one_call
     async def carry(self, segmentation: Node, transform: Node, mri: Node, ct: Node) -> Node:
@@ -145,10 +123,10 @@ class LinkedLogic(Logic):
         carried = await compute(lambda: fusion.carry_structures(structures, checked, *images), "Carrying the contours")
         drawing = await compute(lambda: Drawing.of(carried.structures, images[1].grid))
         flags = dict.fromkeys([*flags_of(segmentation), *flags_of(transform), *carried.flags])
-        result = new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, list(flags))
-        remember(result, "Seconds", carried.seconds)
-        link(result, "MRIScan", mri)
-        result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
+        with new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, list(flags)) as result:
+            remember(result, "Seconds", carried.seconds)
+            link(result, "MRIScan", mri)
+            result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         return result
 
     @one_call
@@ -196,7 +174,7 @@ class LinkedLogic(Logic):
         mapping = await transform_of(transform, mri, ct) if transform else None
         steps = linked.segment(scans[MRI], scans[CT], await self.model_of(model), transform=mapping, **options)
         is_placed_last = mri and ct and not transform and options["ct_centre"] is None
-        return await Work(_together(steps) if is_placed_last else steps), scans
+        return await Work(shown_together(steps) if is_placed_last else steps), scans
 
     async def _fit_again(self, result: Node, model: Node | None) -> linked.Segmentation:
         contours = Contours.of(result)
@@ -225,33 +203,6 @@ class LinkedLogic(Logic):
         if on_mri and not await unedited(on_mri):
             return replace(review, flags=[*review.flags, EDITED_ON_MRI])
         return review
-
-
-def scans_of(result: Node) -> tuple[Node | None, Node | None]:
-    """The MRI and the CT that a result was made from."""
-    if recall(result, "Scan") == MRI:
-        return volume_of(result), None
-    return linked_node(result, "MRIScan"), volume_of(result)
-
-
-def _together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentation]:
-    """The fusion follows the MRI's fit, so that fit's shapes are held back until they can be shown on the CT too."""
-    held: list[Progress] = []
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as end:
-            result: linked.Segmentation = end.value
-            break
-        if isinstance(progress.surfaces.get(MRI), Shape):
-            held.append(progress)
-        yield Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
-    for done, progress in enumerate(held):
-        shape = progress.surfaces[MRI]
-        assert result.placement and isinstance(shape, Shape)
-        both = {MRI: shape, CT: Placed(result.placement, shape)}
-        yield replace(progress, fraction=0.6 + 0.4 * done / len(held), surfaces=both)
-    return result
 
 
 async def _scan(volume: Node | None) -> Image | None:

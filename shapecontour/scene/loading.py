@@ -131,8 +131,8 @@ async def _add_structures(
     volume_name = volume.GetName()
     structures, drawing = await compute(drawn, f"Filling the contours of {file.path.name}", (volume,))
     name = f"{volume_name} structures" if file.contours else _stem(file.path)
-    segmentation = new_segmentation(volume, name, drawing, file.flags)
-    remember(segmentation, "Notes", {segment_id(n): each.notes for n, each in enumerate(structures) if each.notes})
+    with new_segmentation(volume, name, drawing, file.flags) as segmentation:
+        remember(segmentation, "Notes", {segment_id(n): each.notes for n, each in enumerate(structures) if each.notes})
     notes = [note for structure in structures for note in structure.notes]
     return segmentation, notes + [f"{name} was saved with a reason to check it: {flag}" for flag in file.flags]
 

@@ -138,9 +138,8 @@ class Logic:
         for (segmentation, drawing, flags), kept in zip(changes, untouched, strict=True):
             names = segment_names(segmentation)
             notes += [f"{names[key]} was edited by hand, so it stays as it is." for key in names if key not in kept]
-            replace_segments(segmentation, drawing, kept)
             earlier = flags_of(segmentation) if len(kept) < len(names) else []
-            remember(segmentation, "Flags", list(dict.fromkeys([*earlier, *flags])))
+            replace_segments(segmentation, drawing, kept, list(dict.fromkeys([*earlier, *flags])))
         return notes
 
     def flags(self, node: Node) -> list[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,7 +84,9 @@ class Drawing:
         return cls(drawn, geometry, segments.pack(exact) if keep_surfaces else "")
 
 
-def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[str]) -> Node:
+@contextmanager
+def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[str]) -> Iterator[Node]:
+    """It shows once the block ends, because every view cuts a visible one anew at each change of its node."""
     scene, surfaces = volume.GetScene(), drawing.surfaces
     node = new_node(scene, SEGMENTATION, name)
     node.SetSourceRepresentationToBinaryLabelmap()
@@ -91,6 +94,7 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
         node.GetSegmentation().AddSegment(each.segment(position), segment_id(position))
     remember(node, "Flags", list(flags))
     display = slicer.vtkMRMLSegmentationDisplayNode()
+    display.SetVisibility(False)
     display.SetVisibility2DFill(False)
     display.SetSliceIntersectionThickness(2 if surfaces else 1)
     if surfaces:
@@ -102,12 +106,15 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     node.GetSegmentation().SetConversionParameter("Reference image geometry", drawing.geometry)
     if surfaces:
         _keep_surfaces(node, surfaces)
-    return node
+    yield node
+    display.SetVisibility(True)
 
 
-def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence[str]) -> None:
+def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence[str], flags: Sequence[str]) -> None:
     """Give these segments their new shapes. They keep their names, colours and places."""
-    held, was_modifying = segmentation.GetSegmentation(), segmentation.StartModify()
+    held, display = segmentation.GetSegmentation(), segmentation.GetDisplayNode()
+    was_visible = display.GetVisibility()
+    display.SetVisibility(False)
     for position, each in enumerate(drawing.drawn):
         if (key := segment_id(position)) in segment_ids:
             old, new, order = held.GetSegment(key), each.segment(position), list(held.GetSegmentIDs())
@@ -116,7 +123,8 @@ def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence
             held.RemoveSegment(key)
             held.AddSegment(new, key, [*order, ""][order.index(key) + 1])
     _keep_surfaces(segmentation, drawing.surfaces)
-    segmentation.EndModify(was_modifying)
+    remember(segmentation, "Flags", list(flags))
+    display.SetVisibility(was_visible)
 
 
 async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, Structure]:

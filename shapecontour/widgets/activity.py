@@ -20,7 +20,7 @@ class Activity:
         self.ui.pause.clicked.connect(self._pause)
         self.ui.step.clicked.connect(self._step)
         self._lines: dict[str, vtk.vtkTable] = {}
-        self._count = 0
+        self._count, self._is_long = 0, False
         chart = self.ui.chart.chart()
         chart.SetInteractive(False)
         for side, title in ((vtk.vtkAxis.LEFT, "Cost"), (vtk.vtkAxis.BOTTOM, "")):
@@ -32,17 +32,18 @@ class Activity:
         self._lines, self._count = {}, 0
         self.ui.chart.chart().ClearPlots()
         self.ui.pause.checked = False
-        self.ui.bar.setRange(0, 0)
+        # Without a graphics card, an animated bar redraws the whole window and takes more time than the job.
+        self.ui.bar.value, self.ui.bar.textVisible, self._is_long = 0, False, can_cancel
         show_text(self.ui.stage, f"{doing}...")
         for control in (self.ui.pause, self.ui.step, self.ui.chart):
             control.setVisible(is_fit)
-        self.ui.bar.visible, self.ui.cancel.visible, self.widget.visible = True, can_cancel, True
+        self.ui.bar.visible, self.ui.cancel.visible, self.widget.visible = can_cancel, can_cancel, True
 
     def show(self, progress: Progress) -> None:
-        show_text(self.ui.stage, f"{progress.stage}...")
+        if self._is_long:
+            show_text(self.ui.stage, f"{progress.stage}...")
         if progress.fraction:
-            self.ui.bar.setRange(0, 100)
-            self.ui.bar.value = round(100 * progress.fraction)
+            self.ui.bar.value, self.ui.bar.textVisible = round(100 * progress.fraction), True
         if progress.surfaces and progress.cost is not None:
             self._plot(progress.stage, progress.cost)
 

@@ -106,6 +106,6 @@ class LinkedPanel(PanelTest):
         self.parameters.study_table = str(table)
         self.settle()
         self.press(self.panel.study.ui.start, settle=False)
-        self.wait_until(lambda: self.panel.activity.ui.bar.value > 0 and self.panel.activity.ui.bar.maximum)
+        self.wait_until(lambda: self.panel.activity.ui.bar.value > 0)
         self.press(self.panel.activity.ui.cancel)
         self.assertIn("cancelled", text_of(self.panel.study.message))

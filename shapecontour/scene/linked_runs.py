@@ -1,0 +1,60 @@
+"""One LinkedSSM run: the nodes that it leaves, and its steps as a panel shows them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from shapecontour import linked
+from shapecontour.linked import CT, MRI
+from shapecontour.linked.placement import Placed
+from shapecontour.linked.shapes import Shape
+from shapecontour.scene.nodes import Node, linked_node, recall
+from shapecontour.scene.segmentations import volume_of
+from shapecontour.shape.progress import Progress, Steps
+
+
+@dataclass(frozen=True)
+class Contours:
+    """The nodes of one run."""
+
+    mri: Node | None
+    ct: Node | None
+    transform: Node | None
+
+    @property
+    def result(self) -> Node:
+        """The segmentation that stands for the run: the CT's if there is one."""
+        return self.ct or self.mri
+
+    @classmethod
+    def of(cls, result: Node) -> Contours:
+        if recall(result, "Scan") == MRI:
+            return cls(result, None, None)
+        return cls(linked_node(result, MRI), result, linked_node(result, "Fusion"))
+
+
+def scans_of(result: Node) -> tuple[Node | None, Node | None]:
+    """The MRI and the CT that a result was made from."""
+    if recall(result, "Scan") == MRI:
+        return volume_of(result), None
+    return linked_node(result, "MRIScan"), volume_of(result)
+
+
+def shown_together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentation]:
+    """The fusion follows the MRI's fit, so that fit's shapes are held back until they can be shown on the CT too."""
+    held: list[Progress] = []
+    while True:
+        try:
+            progress = next(steps)
+        except StopIteration as end:
+            result: linked.Segmentation = end.value
+            break
+        if isinstance(progress.surfaces.get(MRI), Shape):
+            held.append(progress)
+        yield Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
+    for done, progress in enumerate(held):
+        shape = progress.surfaces[MRI]
+        assert result.placement and isinstance(shape, Shape)
+        both = {MRI: shape, CT: Placed(result.placement, shape)}
+        yield replace(progress, fraction=0.6 + 0.4 * done / len(held), surfaces=both)
+    return result
