@@ -50,6 +50,15 @@ def test_the_gland_is_found_far_off_centre_in_a_wide_scan_and_the_bladder_is_lef
     assert overlap(segment(wide).mri, patient.mri_gland, wide) > 0.85
 
 
+@pytest.mark.parametrize("tilt", [0, 20])
+def test_the_zeros_around_a_resampled_scan_are_not_taken_for_tissue(shared, overlap, tilt):
+    scan = read_image(shared / "data/mri/nci00/t2.nii.gz")
+    gland = read_one_structure(shared / "data/mri/nci00/mask.nii.gz", scan)
+    directions = scan.grid.directions @ Rotation.from_euler("x", tilt, degrees=True).as_matrix()
+    padded = scan.resampled(Grid.covering(scan.grid.centre, (3, 1, 1), (80, 130, 130), directions), outside=0)
+    assert overlap(segment(padded).mri, gland, scan) > 0.87
+
+
 def test_a_real_scan_from_another_hospital_is_contoured(shared, overlap):
     folder = shared / "data/mri_endorectal/promise38"
     scan = read_image(folder / "t2.nii.gz")

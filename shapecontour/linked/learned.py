@@ -49,7 +49,7 @@ class Sighting:
 def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Sighting]:
     """Find the gland, near `centre` if one is given, and look at it closely."""
     yield Progress("Finding the gland", 0.0)
-    scan = views.prepared(mri)
+    scan = views.without_padding(views.prepared(mri))
     coarse = views.reduced(scan, views.SEARCH_SPACING)
     whole = views.search_grid(scan.grid)
     search = _within(Image(np.mean(_look(networks.search, coarse, whole), 0), views.output_grid(whole)), scan.grid)
@@ -83,7 +83,8 @@ def _look(weights: Weights, scan: Image, grid: Grid, mirrored: bool = True) -> l
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
     nearby = scan.part(scan.grid.box_around(grid.corners(), 4.0))
-    features = views.features(nearby.resampled(grid).values, seen)
+    values = nearby.resampled(grid).values
+    features = views.features(values, seen & ~views.padding(values))
     sides = (1, -1) if mirrored else (1,)
     return [Pass(weights, features[:, :, ::side]).log_odds[:, :, ::side] for side in sides]
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.image import Image
@@ -19,6 +20,7 @@ SEARCH_SPACING = np.array([6.0, 3.0, 3.0])
 CLOSE_UP_PIXELS = 80
 CLOSE_UP_WIDTHS = 1.75
 SLICE_MM = 3.4
+EMPTY_SLICE_SHARE = 0.3
 SHADING_PIXELS = 12.0
 CONTRAST_PIXELS = 4.0
 
@@ -53,6 +55,20 @@ def prepared(mri: Image) -> Image:
     scan = reduced(upright(mri), FINEST_SPACING)
     values = np.maximum(scan.values - np.percentile(scan.values[:, ::3, ::3], 0.1).astype(np.float32), 0)
     return scan.with_values(values / np.float32(max(values.mean(), 1e-20)))
+
+
+def without_padding(scan: Image) -> Image:
+    """Without the end slices that hold next to no signal, which resampling or a coil's reach leaves behind."""
+    signal = scan.values.sum((1, 2)) / (np.count_nonzero(scan.values, axis=(1, 2)) + 1)
+    kept = np.flatnonzero(signal >= EMPTY_SLICE_SHARE * signal.max())
+    return scan.part((slice(kept[0], kept[-1] + 1), slice(None), slice(None))) if len(kept) > 6 else scan
+
+
+def padding(values: np.ndarray) -> np.ndarray:
+    """The zeros that reach a slice's edge. They were never scanned, and must not be taken for dark tissue."""
+    within_slices = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+    labels, _ = ndimage.label(np.pad(values <= 0, ((0, 0), (1, 1), (1, 1)), constant_values=True), within_slices)
+    return np.asarray((labels == labels[:, :1, :1])[:, 1:-1, 1:-1])
 
 
 def reduced(image: Image, spacing: ArrayLike) -> Image:
