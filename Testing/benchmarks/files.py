@@ -7,7 +7,6 @@ rt-utils is installed into a virtual environment of its own under DIR.
 
 import json
 import shutil
-import subprocess
 import sys
 import time
 from dataclasses import replace

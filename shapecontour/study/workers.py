@@ -91,7 +91,7 @@ def cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--scheduler needs Dask. Install it with: pip install "shapecontour[cluster]"') from error
+        raise InputError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
