@@ -8,7 +8,7 @@ set(EXTENSION_DESCRIPTION "Prostate, rectum and bladder contours for radiotherap
 # The catalogue needs these three as web addresses. Until the project has one, they are paths within it.
 set(EXTENSION_HOMEPAGE "README.md")
 set(EXTENSION_ICONURL "Resources/ShapeContour.png")
-set(EXTENSION_SCREENSHOTURLS "Resources/Screenshots/daily-review.png")
+set(EXTENSION_SCREENSHOTURLS "Resources/Screenshots/daily-review.jpg")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)

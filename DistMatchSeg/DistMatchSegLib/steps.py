@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shapecontour.distmatch import METHODS
 from shapecontour.scene.jobs import Job
 from shapecontour.scene.models import summary_of
-from shapecontour.scene.nodes import Node, recall
+from shapecontour.scene.nodes import Node
 from shapecontour.scene.parameters import Row
 from shapecontour.scene.segmentations import flags_of
 from shapecontour.widgets import dialogs
@@ -28,7 +28,8 @@ class DailyModel(ModelPart):
             return ""
         summary = summary_of(model)
         names = ", ".join(structure["name"] for structure in summary["structures"])
-        whose = "of several patients" if summary["population"] else f"of patient {summary['patient_id'] or '(no ID)'}"
+        patient = f"patient {summary['patient_id']}" if summary["patient_id"] else "one patient"
+        whose = "of several patients" if summary["population"] else f"of {patient}"
         return f"{names}, from {counted(len(summary['days']), 'scan')} {whose}."
 
     async def modes_of(self, model: Node | None) -> Modes:
@@ -79,6 +80,7 @@ class Fitting(Part):
 
     def refresh(self) -> None:
         super().refresh()
+        self.say_seconds()
         no_ct = "" if self.parameters.ct else "Load today's CT in step 1, or choose it above."
         self.enable(self.ui.fit, no_ct if self.parameters.model else NO_MODEL, is_main=True)
         self.ui.ct.enabled = not self.panel.runner.busy
@@ -86,14 +88,13 @@ class Fitting(Part):
 
     async def _contour(self) -> None:
         parameters = self.parameters
-        parameters.result = result = await self.logic.segment.job(
+        parameters.result = await self.logic.segment.job(
             parameters.ct,
             parameters.model,
             parameters.method,
             modes=parameters.modes,
             allow_different_patient=parameters.allow_different_patient,
         )
-        self.say(f"The fit took {recall(result, 'Seconds'):.1f} s of computing.")
         scroll_to(self.ui.fitStep, to_top=True)
 
 

@@ -33,7 +33,7 @@ ABOUT_STUDY = (
 class DistMatchSegWidget(Panel):
     def build(self) -> None:
         self.logic, ui = DistMatchSegLogic(), self.ui
-        self.loading = LoadPart(self, ui.load, names_labels=True)
+        self.loading = LoadPart(self, ui.load, ["CT"], names_labels=True)
         self.model = DailyModel(self, ui.model)
         self.training = DailyTraining(self, self.model.ui.training)
         self.fitting = Fitting(self)

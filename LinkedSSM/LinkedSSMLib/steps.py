@@ -13,7 +13,7 @@ from shapecontour.scene.cases import GLAND
 from shapecontour.scene.jobs import Job
 from shapecontour.scene.markups import add_point_list, placed
 from shapecontour.scene.models import summary_of
-from shapecontour.scene.nodes import Node, link, linked_node, recall, remove
+from shapecontour.scene.nodes import Node, link, linked_node, remove
 from shapecontour.scene.parameters import Row
 from shapecontour.scene.sketch import show_only_in
 from shapecontour.widgets import views
@@ -96,6 +96,7 @@ class Fitting(Part):
     def refresh(self) -> None:
         super().refresh()
         parameters = self.parameters
+        self.say_seconds()
         for selector in self._selectors.values():
             selector.enabled = not self.panel.runner.busy
         for name, button in self._centre_buttons.items():
@@ -155,5 +156,4 @@ class Fitting(Part):
             allow_different_patient=parameters.allow_different_patient,
         )
         parameters.result, parameters.transform = contours.result, contours.transform
-        self.say(f"The fit took {recall(contours.result, 'Seconds'):.1f} s of computing.")
         scroll_to(self.ui.fitStep, to_top=True)

@@ -16,7 +16,7 @@ from shapecontour import study
 from shapecontour.linked import CT, MRI
 from shapecontour.scene import samples
 from shapecontour.scene.linked_runs import Contours, scans_of
-from shapecontour.scene.loading import Loaded
+from shapecontour.scene.loading import Loaded, is_axial, says_t2
 from shapecontour.scene.logic import drawn_on
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.volumes import grid_of, modality_of, scans_in, source_of
@@ -39,7 +39,7 @@ class LinkedSSMWidget(Panel):
     def build(self) -> None:
         layout.add_layout()
         self.logic, ui = LinkedSSMLogic(), self.ui
-        self.loading = LoadPart(self, ui.load, names_labels=False)
+        self.loading = LoadPart(self, ui.load, ["MR", "CT"], names_labels=False)
         self.landmarking = Landmarking(self)
         self.fusing = Fusing(self, self.landmarking)
         self.model = LinkedModel(self, ui.model)
@@ -99,6 +99,9 @@ class LinkedSSMWidget(Panel):
         if modality == "CT":
             parameters.ct = scan
             return
+        if parameters.mri and _merit(scan) != _merit(parameters.mri):
+            parameters.mri = max(parameters.mri, scan, key=_merit)
+            return
         narrow, wide = sorted([parameters.mri or scan, scan], key=_width)
         if _width(wide) > PLANNING_MRI_WIDER * _width(narrow):
             parameters.mri, parameters.planning_mri = narrow, wide
@@ -117,6 +120,12 @@ class LinkedSSMWidget(Panel):
 
 def _differ(first: Node, second: Node) -> bool:
     return len({source_of(first).patient_id, source_of(second).patient_id} - {""}) > 1
+
+
+def _merit(mri: Node) -> tuple[bool, bool]:
+    """Of a study's many series, the axial T2 is the one to contour."""
+    grid = grid_of(mri)
+    return says_t2(mri.GetName()), is_axial(grid.directions[grid.spacing.argmax()])
 
 
 def _width(scan: Node) -> float:

@@ -9,8 +9,10 @@ from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import open_structures, read_structures
 from shapecontour.scene.daily import DailyLogic
+from shapecontour.scene.jobs import run
 from shapecontour.scene.models import file_of, summary_of
 from shapecontour.scene.nodes import nodes_of, remember
+from shapecontour.scene.volumes import add_volume
 from shapecontour.shape.progress import finish
 
 TO_RAS = np.array([-1, -1, 1])
@@ -56,6 +58,14 @@ def test_the_result_is_the_commands_and_exports_the_same_contours(logic, today, 
         assert len(finding.structure.uncertainty) == len(finding.errors())
         assert written.region.volume_cc == pytest.approx(finding.volume_cc, rel=0.02)
         assert not written.corrected
+
+
+def test_a_result_on_a_prone_ct_lies_on_the_organ_by_slicers_own_geometry(logic, scene, today, course):
+    _, truth, model = today
+    prone = read_image(course[0][1][0]).part((slice(None), slice(None, None, -1), slice(None, None, -1)))
+    result = logic.segment(run(add_volume(scene, prone, "Prone")), model)
+    for key in ("Structure_1", "Structure_3"):
+        assert result.GetSegmentCenterRAS(key) == pytest.approx(truth.GetSegmentCenterRAS(key), abs=2)
 
 
 def test_training_takes_nodes_and_files_together(logic, today, course):

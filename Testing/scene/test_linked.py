@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 pytest.importorskip("slicer", reason="needs slicer-core")
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.fusion.phantom import PhantomPair
+from shapecontour.geometry.grid import Grid
 from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import write_structures
 from shapecontour.scene.jobs import run
@@ -104,6 +108,14 @@ def test_both_contours_reopen_with_their_landmarks_and_can_be_corrected(logic, s
 
     contours.mri.GetSegmentation().ClearSegment("Structure_1")
     assert "has not followed" in later.review(contours.ct).flags[-1]
+
+
+def test_a_result_on_a_tilted_mri_lies_on_the_gland_by_slicers_own_geometry(logic, scene):
+    tilt, grid = Rotation.from_rotvec([0.3, 0, 0.1]).as_matrix(), PAIR.mri.grid
+    tilted = replace(PAIR.mri, grid=Grid(grid.shape, tilt @ grid.origin + (30, -20, 10), grid.axes @ tilt.T))
+    result = logic.segment(run(add_volume(scene, tilted, "Tilted"))).mri
+    true = tilt @ PAIR.mri_gland.region.centroid + (30, -20, 10)
+    assert result.GetSegmentCenterRAS("Structure_1") == pytest.approx(true * TO_RAS, abs=3)
 
 
 def test_contours_are_carried_from_the_mri_to_the_ct(logic, scans, tmp_path):

@@ -12,6 +12,7 @@ from shapecontour.errors import InputError
 from shapecontour.io.structures import read_structures
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import run
+from shapecontour.scene.loading import Folder
 from shapecontour.scene.segmentations import structures_of
 from shapecontour.scene.volumes import scan_of
 
@@ -86,6 +87,14 @@ def test_foreign_contours_are_refused_and_the_scan_still_loads(logic, folder, ch
     loaded = logic.load_folder(folder)
     assert (len(loaded.volumes), loaded.segmentations) == (1, [])
     assert cause in loaded.notes[0]
+
+
+def test_the_axial_t2_is_the_likely_series_of_an_mri_study(tmp_path):
+    kinds = [("t2_tse_tra", cases.SUPINE), ("t2_tse_sag", (0, 1, 0, 0, 0, -1)), ("ep2d_diff", cases.SUPINE)]
+    for number, (name, cosines) in enumerate(kinds):
+        slices = cases.ct_slices(cosines=cosines, series=f"1.2.{number}", Modality="MR", SeriesDescription=name)
+        cases.save_series(slices, tmp_path)
+    assert [series.first.description for series in Folder.at(tmp_path).likely(["MR"])] == ["t2_tse_tra"]
 
 
 def test_a_missing_slice_is_reported_and_stays_with_the_scan(logic, tmp_path):

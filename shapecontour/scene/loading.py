@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, remember
 from shapecontour.scene.segmentations import Drawing, new_segmentation, segment_id
 from shapecontour.scene.volumes import add_volume, scan_of
+from shapecontour.shape.checks import FEWEST_SLICES
 
 MOST_LABELS = 64
 
@@ -58,6 +60,20 @@ class Folder:
     def drawn_on(self, series: Series) -> list[StructureFile]:
         return [file for file in self.structure_sets if self._owners(file) == [series]]
 
+    def likely(self, modalities: Sequence[str]) -> list[Series]:
+        """The contoured series and the axial stacks of these modalities; of MRIs, those that say T2 if any does."""
+        stacks = [
+            series
+            for series in self.series
+            if series.first.modality in modalities
+            and series.first.frames
+            and len(series.files) * series.first.size[0] >= FEWEST_SLICES
+            if is_axial(np.cross(*series.first.frames[0].directions))
+        ]
+        weighted = [series for series in stacks if series.first.modality == "MR" and says_t2(series.first.description)]
+        chosen = [series for series in stacks if series.first.modality != "MR" or series in (weighted or stacks)]
+        return [series for series in self.series if series in chosen or self.drawn_on(series)]
+
     def _owners(self, file: StructureFile) -> list[Series]:
         found = list(self.series)
         for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
@@ -71,6 +87,14 @@ class Loaded:
     volumes: list[Node]
     segmentations: list[Node]
     notes: list[str]
+
+
+def is_axial(slice_normal: np.ndarray) -> bool:
+    return bool(np.abs(slice_normal).argmax() == 2)
+
+
+def says_t2(name: str) -> bool:
+    return "t2" in name.casefold()
 
 
 def structures_at(path: Path) -> StructureFile | None:
@@ -87,11 +111,17 @@ def structures_at(path: Path) -> StructureFile | None:
 
 
 async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], allow_different_patient: bool) -> Loaded:
-    """Each series with its structure sets. A set that is refused is named in the notes, and its scan still loads."""
+    """Each series with its structure sets. What is refused among several is named in the notes, and the rest loads."""
     loaded = Loaded([], [], list(folder.notes))
     for number, series in enumerate(chosen, 1):
         stage = f"Reading series {number} of {len(chosen)}"
-        image = await compute(lambda series=series: read_series(series), stage)  # type: ignore[misc]
+        try:
+            image = await compute(partial(read_series, series), stage)
+        except InputError as error:
+            if len(chosen) == 1:
+                raise
+            loaded.notes.append(str(error))
+            continue
         loaded.volumes.append(volume := await add_volume(scene, image, _name_of(image, series.first.description)))
         loaded.notes.extend(f"{volume.GetName()}: {note}" for note in image.source.notes)
         for file in folder.drawn_on(series):

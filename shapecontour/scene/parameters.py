@@ -114,6 +114,7 @@ class DailyParameters(Parameters):
 
 
 class LinkedParameters(Parameters):
+    pace = Setting(0.3)
     mri = Reference()
     planning_mri = Reference()
     transform = Reference()

@@ -12,8 +12,8 @@ from shapecontour.geometry.mesh import Mesh
 from shapecontour.scene import space
 from shapecontour.scene.nodes import Node, Scene, add_transient, is_present, remove
 
-HIGHEST_MM = 5.0
-COLOUR_SCALE = "vtkMRMLColorTableNodeFilePlasma.txt"
+# Light blue through yellow to red: each shows on a grey scan, and to a colour-blind eye.
+COLOUR_STOPS = np.array([[0.35, 0.7, 1.0], [1.0, 1.0, 0.4], [1.0, 0.1, 0.05]])
 
 
 def show_only_in(node: Node, view_ids: Sequence[str]) -> None:
@@ -27,6 +27,7 @@ class Sketch:
     def __init__(self, scene: Scene, in_slices: bool = True) -> None:
         self._scene, self._in_slices = scene, in_slices
         self.nodes: dict[str, Node] = {}
+        self._scale: Node = None
 
     def draw(self, name: str, mesh: Mesh, colour: Sequence[int], volume: Node | None, views: Sequence[str]) -> Node:
         """`mesh` is in the own coordinates of `volume`."""
@@ -44,17 +45,17 @@ class Sketch:
         node.SetAndObservePolyData(space.polydata_of(mesh))
         return node
 
-    def paint(self, name: str, millimetres: np.ndarray, title: str, with_legend: bool) -> None:
-        """Colour a drawn surface by a length at each vertex."""
+    def paint(self, name: str, millimetres: np.ndarray, highest: int, title: str, with_legend: bool) -> None:
+        """Colour a drawn surface by a length at each vertex, on a scale from 0 to `highest`."""
         node, values = self.nodes[name], numpy_to_vtk(np.asarray(millimetres, np.float32), deep=True)
-        values.SetName(title)
+        values.SetName("Millimetres")
         node.AddPointScalars(values)
         display = node.GetDisplayNode()
         was_modifying = display.StartModify()
-        display.SetActiveScalarName(title)
-        display.SetAndObserveColorNodeID(COLOUR_SCALE)
+        display.SetActiveScalarName(values.GetName())
+        display.SetAndObserveColorNodeID(self._colour_scale().GetID())
         display.SetScalarRangeFlag(display.UseManualScalarRange)
-        display.SetScalarRange(0, HIGHEST_MM)
+        display.SetScalarRange(0, highest)
         display.SetScalarVisibility(True)
         display.SetSliceIntersectionThickness(3)
         display.SetAmbient(0.3)
@@ -63,11 +64,18 @@ class Sketch:
             legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
             legend.SetSaveWithScene(False)
             legend.SetTitleText(title)
-            legend.GetTitleTextProperty().SetFontSize(8)
+            legend.SetSize(0.1, 0.4)
             legend.SetLabelFormat("%.0f")
-            legend.SetNumberOfLabels(int(HIGHEST_MM) + 1)
+            legend.SetNumberOfLabels(highest + 1)
             legend.SetVisibility2D(False)
 
     def clear(self) -> None:
         while self.nodes:
             remove(self.nodes.popitem()[1])
+
+    def _colour_scale(self) -> Node:
+        if not is_present(self._scale):
+            self._scale = add_transient(self._scene, "vtkMRMLProceduralColorNode", "Millimetres")
+            for place, colour in enumerate(COLOUR_STOPS):
+                self._scale.GetColorTransferFunction().AddRGBPoint(place, *colour)
+        return self._scale

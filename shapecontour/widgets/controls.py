@@ -16,6 +16,7 @@ UI_FOLDER = Path(__file__).with_name("UI")
 # Tints, so that the theme's own text colour stays readable.
 TINTS = {"error": "220, 50, 50", "check": "255, 170, 0", "good": "60, 170, 80"}
 MOST_LINES = 6
+MOST_NARROW_COLUMNS = 4
 
 
 def load_ui(path: Path, into: Widget) -> Any:
@@ -78,7 +79,10 @@ def fill_table(
     for row, cells in enumerate(rows):
         for column, text in enumerate(cells):
             table.setItem(row, column, qt.QTableWidgetItem(text))
-    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + row_height * min(len(rows), most_rows) + 4)
+    is_wide = len(header) > MOST_NARROW_COLUMNS
+    table.horizontalHeader().minimumSectionSize = table.fontMetrics().averageCharWidth() * (18 if is_wide else 4)
+    around = table.horizontalHeader().sizeHint.height() + is_wide * table.horizontalScrollBar().sizeHint.height() + 4
+    table.setFixedHeight(around + row_height * min(len(rows), most_rows))
 
 
 def selected_row(table: Widget) -> int | None:

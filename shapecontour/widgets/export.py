@@ -6,6 +6,7 @@ import itertools
 import re
 from pathlib import Path
 
+import qt
 import slicer
 
 from shapecontour.scene.logic import scan_under
@@ -16,6 +17,7 @@ from shapecontour.widgets.controls import Widget, shortened
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 
+LAST_FOLDER = "ShapeContour/ExportFolder"
 ENDINGS = ("", ".dcm", ".seg.nrrd", ".nii.gz", ".nrrd")
 
 
@@ -28,7 +30,9 @@ class ExportPart(Part):
 
     def refresh(self) -> None:
         if not self.parameters.node.GetParameter("export_folder"):
-            self.parameters.export_folder = str(Path(slicer.app.defaultScenePath, "ShapeContour"))
+            self.parameters.export_folder = qt.QSettings().value(
+                LAST_FOLDER, str(Path(slicer.app.defaultScenePath, "ShapeContour"))
+            )
         super().refresh()
         results = [result for result, _ in self.panel.reviewed()]
         if self.changed("results", results):
@@ -54,5 +58,6 @@ class ExportPart(Part):
             path = next(path for path in paths if not path.exists())
             notes += await self.logic.export.job(result, path)
             notes += ["The result is flagged. Its file carries the reasons."] if flags_of(result) else []
+            qt.QSettings().setValue(LAST_FOLDER, str(folder))
             written.append(f"Wrote {path}")
             self.say(shortened([*written, *dict.fromkeys(notes)]), "check" if notes else "good")

@@ -11,13 +11,14 @@ import slicer
 
 from shapecontour.errors import InputError
 from shapecontour.io.names import COLOURS, ORGANS, UNNAMED_PREFIX, standard_name
+from shapecontour.io.structures import StructureFile
 from shapecontour.scene import loading
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.loading import Loaded
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.parameters import labels_from
 from shapecontour.scene.segmentations import segment_names
-from shapecontour.scene.volumes import files_of, scans_in, source_of
+from shapecontour.scene.volumes import files_of, grid_of, scans_in, source_of
 from shapecontour.widgets import dialogs
 from shapecontour.widgets.controls import Widget, counted, shortened
 from shapecontour.widgets.panel import Panel
@@ -25,9 +26,9 @@ from shapecontour.widgets.part import Part
 
 
 class LoadPart(Part):
-    def __init__(self, panel: Panel, into: Widget, names_labels: bool) -> None:
+    def __init__(self, panel: Panel, into: Widget, modalities: Sequence[str], names_labels: bool) -> None:
         super().__init__(*self.loaded(panel, "Load.ui", into))
-        self._names_labels = names_labels
+        self._modalities, self._names_labels = modalities, names_labels
         self.on_click(self.ui.folder, self._ask_for_folder)
         self.on_click(self.ui.files, self._ask_for_files)
         self.on_click(self.ui.browser, lambda: slicer.util.selectModule("DICOM"))
@@ -66,7 +67,8 @@ class LoadPart(Part):
                 f"{series.first.patient_id}: {series.summary.rpartition(', UID')[0]}){', with contours' * has}"
                 for series, has in zip(chosen, contoured, strict=True)
             ]
-            ticked = contoured if any(contoured) else [len(series.files) > 2 for series in chosen]
+            likely = folder.likely(self._modalities)
+            ticked = [series in likely for series in chosen]
             chosen = [chosen[index] for index in dialogs.pick("Which series do you want to load?", choices, ticked)]
         if chosen:
             any_patient = self.parameters.allow_different_patient
@@ -78,23 +80,25 @@ class LoadPart(Part):
             if any(path.absolute() in files_of(volume) for volume in loaded.volumes):
                 continue
             if file := await compute(partial(loading.structures_at, path), f"Reading {path.name}"):
-                drawn[path] = file.references
+                drawn[path] = file
             else:
                 loaded.volumes.append(volume := await self.logic.load_scan.job(path))
                 loaded.notes.extend(f"{volume.GetName()}: {note}" for note in source_of(volume).notes)
-        for path, references in drawn.items():
-            if volume := self._scan_for(path, references, loaded.volumes):
+        for path, file in drawn.items():
+            if volume := self._scan_for(file, loaded.volumes):
                 node, notes = await loading.load_structures(path, volume, None, self.parameters.allow_different_patient)
                 self._name_values(node, path)
                 loaded.segmentations.append(node)
                 loaded.notes.extend(notes)
         self._report(loaded)
 
-    def _scan_for(self, path: Path, references: frozenset[str], just_loaded: Sequence[Node]) -> Node | None:
-        scans = scans_in(slicer.mrmlScene)
+    def _scan_for(self, file: StructureFile, just_loaded: Sequence[Node]) -> Node | None:
+        scans, path = scans_in(slicer.mrmlScene), file.path
         if not scans:
             raise InputError(f"{path} holds contours. Load the scan that they were drawn on first, or with them.")
-        likely = [scan for scan in scans if source_of(scan).series_uid in references] or just_loaded or scans
+        named = [scan for scan in scans if source_of(scan).series_uid in file.references]
+        alike = [scan for scan in scans if file.voxels and file.voxels.grid.matches(grid_of(scan))]
+        likely = named or [scan for scan in alike if scan in just_loaded] or alike or just_loaded or scans
         if len(likely) == 1:
             return likely[0]
         names = [scan.GetName() for scan in scans]

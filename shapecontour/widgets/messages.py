@@ -15,6 +15,7 @@ IN_PANEL = {
     r"Pick one (by number or UID|of these) with --series": "Load the folder in step 1 and pick one there",
     r"\(--(mri|ct)-centre\)": "under Advanced",
     r" \(--mri\)": "",
+    r"with (--[a-z-]+)": r"with the shapecontour command's \1",
 }
 
 

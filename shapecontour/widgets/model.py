@@ -66,7 +66,10 @@ class ModelPart(Part):
         show_text(self.ui.summary, " ".join([self.describe(model), *unsaved, *flags]).strip(), "check" if flags else "")
         self.enable(self.ui.load, "")
         self.enable(self.ui.save, "" if model else "Train a model first.")
-        is_open = not self.ui.modes.collapsed and not self.panel.stage.is_fitting
+        # The model's shapes must not be taken for a new result.
+        if self.changed("result", self.parameters.result) or self.panel.stage.is_fitting:
+            self.ui.modes.collapsed = True
+        is_open = not self.ui.modes.collapsed
         weights = [slider.value for slider in self.sliders]
         if self.changed("model", (digest_of(model), self.panel.panes())) or not is_open:
             self.leave()
@@ -115,7 +118,7 @@ class ModelPart(Part):
             label, exists = self.ui.sliders.layout().labelForField(slider), number < len(explained)
             label.text = f"Mode {number + 1} ({explained[number]:.0%}):" if exists else ""
             label.visible = slider.visible = exists
-        hint = "Each mode's share of the variation. The 3D view follows the sliders."
+        hint = "The 3D view shows the model, and follows the sliders."
         show_text(self.ui.modesHint, hint if len(explained) else "Modes need a model of two or more scans.")
         shapes = await compute(
             lambda: {key: each.surface() for key, each in shapes_for(weights[: len(explained)]).items()}

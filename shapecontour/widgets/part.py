@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import qt
 import slicer
 
-from shapecontour.scene.nodes import Node
+from shapecontour.scene.nodes import Node, recall
 from shapecontour.widgets.controls import UI_FOLDER, Widget, load_ui, plain_label, show_text
 from shapecontour.widgets.runner import Runner
 
@@ -55,6 +55,10 @@ class Part:
 
     def say(self, text: str, tone: str = "") -> None:
         show_text(self.message, text, tone)
+
+    def say_seconds(self) -> None:
+        if self.changed("timed", result := self.parameters.result):
+            self.say(f"This result took {recall(result, 'Seconds'):.1f} s of computing." if result else "")
 
     def complain(self, text: str) -> None:
         self.say(text, "error")

@@ -19,7 +19,7 @@ from shapecontour.widgets.controls import Widget, fill_table, shortened, show_fl
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 
-COLOURINGS = {"": "", "uncertainty": "Expected error (mm)", "error": "Error (mm)"}
+COLOURINGS = {"uncertainty": (3, "Expected\nerror (mm)"), "error": (5, "Error (mm)")}
 MEASURES = {
     "Reference (cc)": ("reference_volume_cc", ".1f"),
     "Dice": ("dice", ".3f"),
@@ -38,7 +38,7 @@ class ReviewPart(Part):
         self.bind(self.ui.result, "result")
         self.bind(self.ui.reference, "reference")
         self.bind(self.ui.mriReference, "mri_reference")
-        self.bind(self.ui.colouring, "colouring", list(COLOURINGS))
+        self.bind(self.ui.colouring, "colouring", ["", *COLOURINGS])
         self.bind(self.ui.showReference, "show_reference")
         self.ui.table.horizontalHeader().connect("sectionClicked(int)", self._look_at)
         self.ui.table.connect("cellClicked(int,int)", lambda row, column: self._look_at(column))
@@ -63,7 +63,8 @@ class ReviewPart(Part):
             self._show_flags([flag for result, _ in reviewed for flag in flags_of(result)], bool(reviewed))
         state = (
             [(node, stamp_of(node)) for node in nodes if node],
-            self.parameters.colouring,
+            self._colouring,
+            "modes" in self.panel.stage.covered_by,
             self.panel.panes(),
             is_fitting,
         )
@@ -82,6 +83,10 @@ class ReviewPart(Part):
         if any(node in own for node in new_outlines) or (is_other_scan and chosen not in own):
             setattr(self.parameters, parameter, own[-1] if own else None)
 
+    @property
+    def _colouring(self) -> str:
+        return "" if "modes" in self.panel.stage.covered_by else self.parameters.colouring
+
     def is_edited(self, target: Target) -> bool:
         return (target.segmentation, target.segment_id) in self._edited
 
@@ -98,7 +103,6 @@ class ReviewPart(Part):
             except InputError as error:
                 plain = await self.logic.review.job(result)
                 reviews.append(Review(plain.findings, plain.flags, [str(error)]))
-        is_new = not self._columns
         self._columns = [
             (result, finding)
             for (result, _), review in zip(reviewed, reviews, strict=True)
@@ -113,7 +117,11 @@ class ReviewPart(Part):
         self.panel.refresh_soon()
         self._show_flags([flag for review in reviews for flag in review.flags], True)
         self._fill_table(len(reviewed) > 1)
-        if is_new:
+        shows_modes = "modes" in self.panel.stage.covered_by
+        if (
+            self.changed("framed", ([result for result, _ in reviewed], self.panel.panes(), shows_modes))
+            and not shows_modes
+        ):
             await self._aim()
         notes = [note for review in reviews for note in review.notes] + await self._colour()
         caution = [SHIFT_CAUTION] * any(finding.shift is not None for _, finding in self._columns)
@@ -155,7 +163,7 @@ class ReviewPart(Part):
 
     async def _colour(self) -> list[str]:
         """Returns notes on the structures that keep their own colour."""
-        colouring, notes, with_legend = self.parameters.colouring, [], set()
+        colouring, notes, with_legend = self._colouring, [], set()
         for position, (result, finding) in enumerate(self._columns if colouring else []):
             structure, pane = finding.structure, self.panel.stage.pane_of(volume_of(result))
             if not (pane and finding.volume_cc):
@@ -169,7 +177,7 @@ class ReviewPart(Part):
                 )
                 notes.append(f"{structure.name} shows no {colouring}: {cause}.")
             else:
-                self.sketch.paint(key, lengths, COLOURINGS[colouring], pane not in with_legend)
+                self.sketch.paint(key, lengths, *COLOURINGS[colouring], pane not in with_legend)
                 with_legend.add(pane)
             self.panel.stage.covered_by.add("colours")
             self.panel.refresh_soon()

@@ -57,7 +57,7 @@ class StudyPart(Part):
         fill_table(self.ui.overview, header, rows, most_rows=12)
         self.ui.overview.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self.ui.overview.verticalHeader().hide()
-        self.ui.overview.setFixedHeight(self.ui.overview.maximumHeight + 20)
+        self.ui.overview.horizontalHeader().minimumSectionSize = 0
         failed = [f"Trials that failed or were refused: {len(evaluation.unscored)}."] * bool(evaluation.unscored)
         notes = [*failed, *evaluation.cautions]
         self.say(shortened([f"Wrote {evaluation.report}", *notes]), "check" if notes else "good")

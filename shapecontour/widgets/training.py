@@ -9,7 +9,7 @@ from typing import Any
 import qt
 
 from shapecontour.io.cohort import read_cohort
-from shapecontour.io.names import ORGANS, same_name
+from shapecontour.io.names import ORGANS, UNNAMED_PREFIX, same_name
 from shapecontour.scene.cases import name_of, names_in
 from shapecontour.scene.jobs import Job, compute
 from shapecontour.scene.nodes import Node
@@ -90,6 +90,7 @@ class TrainingPart(Part):
 
     async def _list_structures(self, drawn: Cell | None) -> None:
         names = await names_in(drawn, self.parameters.labels) if drawn else []
+        names = [] if all(name.startswith(UNNAMED_PREFIX) for name in names) else names
         chosen = [name for name in self.parameters.structures if name in names]
         matches = [[name for name in names if same_name(name, organ)] for organ in self.ORGANS]
         # With several candidates for an organ, none is ticked, and training says so unless the user picks.

@@ -50,8 +50,9 @@ class Pane:
                 composite.SetBackgroundVolumeID(self.volume.GetID())
                 composite.SetForegroundVolumeID(None)
                 view.SetOrientationToDefault()
-                view.RotateToVolumePlane(self.volume)
                 logic.FitSliceToBackground()
+            view.RotateToVolumePlane(self.volume)
+            logic.SnapSliceOffsetToIJK()
 
     def look_at(self, point: np.ndarray, size: float = 0.0) -> None:
         """Centre the slices on a point of the scan and, given a `size`, zoom until that many millimetres fit."""

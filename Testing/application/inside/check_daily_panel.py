@@ -155,8 +155,10 @@ class DailyPanel(PanelTest):
         self.press(self.ui.fit)
         self.assertRegex(text_of(self.panel.fitting.message), "different patients.*under Advanced")
 
-    def test_several_series_are_listed_with_the_contoured_one_ticked(self):
-        dicom_cases.save_series(dicom_cases.ct_slices() + dicom_cases.ct_slices(series="1.2.3.4"), self.folder)
+    def test_several_series_are_listed_with_the_ct_ticked(self):
+        dicom_cases.save_series(
+            dicom_cases.ct_slices() + dicom_cases.ct_slices(series="1.2.3.4", Modality="MR"), self.folder
+        )
         dicom_cases.save(dicom_cases.rtstruct({"prostata": dicom_cases.cylinder()}), self.folder / "rs.dcm")
         self.answer("Load")
         self.load(self.folder)
