@@ -20,6 +20,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/cases.py
   distmatch/demo.py
   distmatch/files.py
+  distmatch/gas.py
   distmatch/global_fit.py
   distmatch/guides.py
   distmatch/histograms.py

@@ -70,3 +70,11 @@ def test_real_contours_are_recovered_on_the_ct_and_a_shifted_copy(command, share
         assert theirs.sum() * ct.grid.voxel_volume / 1000 == pytest.approx(
             found["structures"][name]["volume_cc"], rel=0.02
         )
+
+
+def test_a_bent_rectum_that_was_drawn_through_its_gas_is_recovered_as_drawn(command, shared, tmp_path):
+    ct, drawn = shared / "data/pelvis/002/ct.nii.gz", shared / "data/pelvis/002/rtstruct.dcm"
+    command("distmatch", "train", "--case", ct, drawn, "--out", tmp_path / "model")
+    command("distmatch", "segment", ct, "--model", tmp_path / "model", "--out", tmp_path / "result.seg.nrrd")
+    scores = command("compare", tmp_path / "result.seg.nrrd", drawn)["structures"]
+    assert min(scores[organ]["dice"] for organ in ("Prostate", "Rectum", "Bladder")) > 0.97

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import closest_named, pick_structures, plain, what_it_holds
+from shapecontour.io.names import closest_named, pick_structures, plain, same_name, what_it_holds
 from shapecontour.io.structures import read_case
 from shapecontour.shape.checks import require_on_image, require_scan
 
@@ -47,8 +47,10 @@ class CaseFiles(Sequence[Case]):
         image, found = read_case(
             image_path, structures_path, self.labels, allow_different_patient=self.allow_different_patient
         )
-        renamed = {new for new, _ in self.rois}
-        rois = [*self.rois, *((name, name) for name in self.names if name not in renamed)]
+        rois = [
+            *self.rois,
+            *((name, name) for name in self.names if not any(same_name(name, new) for new, _ in self.rois)),
+        ]
         if self.labels and not rois:
             rois = [(name, name) for name in self.labels if closest_named(found, name)]
         return Case(image, list(pick_structures(found, rois, str(structures_path)).values()))

@@ -1,4 +1,4 @@
-"""Pulling the template toward drawn outlines, toward points that a user placed, or around gas."""
+"""Pulling the template toward drawn outlines, or toward points that a user placed."""
 
 from __future__ import annotations
 
@@ -10,17 +10,13 @@ from scipy.spatial import KDTree
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import Guide, Pulls
 from shapecontour.distmatch.template import Template
-from shapecontour.geometry.image import Image
-from shapecontour.geometry.mesh import Mesh, dots
+from shapecontour.geometry.mesh import Mesh
 
 FACING_MM = 6.0
 """Pairing compares normals too, scaled by this, so that a wall is not paired with the opposite one."""
 EVERY = 5
 OUTLINE_STIFFNESS = 0.6
 POINT_STIFFNESS = 60.0
-GAS_STIFFNESS = 2.0
-GAS_REACH_MM = 22.0
-THINNEST_WALL_MM = 2.0
 
 
 def toward_outlines(template: Template, outlines: Sequence[Mesh]) -> Guide:
@@ -55,39 +51,6 @@ def toward_points(model: Model, points: Mapping[int, np.ndarray]) -> Guide:
         return _joined(parts, POINT_STIFFNESS)
 
     return pulls
-
-
-def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
-    """Keeps gas inside the rectal wall. Level with the prostate no other organ holds any, and no edge is plainer."""
-    roles = model.template.roles
-    if "Rectum" not in roles or "Prostate" not in roles:
-        return []
-    index = roles.index("Rectum")
-    rectum, heights = model.mean_surfaces[index], model.mean_surfaces[roles.index("Prostate")].vertices[:, 2]
-    low, high = max(heights.min(), rectum.vertices[:, 2].min()) + 5, min(heights.max(), rectum.vertices[:, 2].max()) - 5
-    own = np.flatnonzero((rectum.vertices[:, 2] > low - 10) & (rectum.vertices[:, 2] < high + 10))
-    if high <= low or len(own) == 0:
-        return []
-    part = ct.part(ct.grid.box_around(rectum.vertices[own], GAS_REACH_MM))
-    gas = part.grid.to_points(np.argwhere(part.values < -500))
-    gas = gas[(gas[:, 2] > low) & (gas[:, 2] < high)]
-    gas = gas[:: len(gas) // 1500 + 1]
-    distances, nearest = KDTree(rectum.vertices[own]).query(gas)
-    # Behind the rectum, the air of the cleft between the buttocks can come close.
-    gas = gas[(distances < GAS_REACH_MM) & (rectum.normals[own[nearest], 1] < 0.3)]
-    if len(gas) == 0:
-        return []
-    vertices = model.template.first_vertices[index] + own
-    modes, normals = model.template.vertex_modes[vertices], rectum.normals[own]
-
-    def pulls(weights: np.ndarray) -> Pulls:
-        wall = rectum.vertices[own] + modes @ (weights - model.learned.mean)
-        nearest = KDTree(wall, balanced_tree=False).query(gas)[1]
-        gaps = np.full(len(wall), -np.inf)
-        np.maximum.at(gaps, nearest, dots(gas - wall[nearest], normals[nearest]) + THINNEST_WALL_MM)
-        return Pulls(vertices[gaps > 0], normals[gaps > 0], gaps[gaps > 0], GAS_STIFFNESS)
-
-    return [pulls]
 
 
 def offsets_to(outline: Mesh, mesh: Mesh) -> np.ndarray:

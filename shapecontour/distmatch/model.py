@@ -33,6 +33,7 @@ class Day:
     volumes: np.ndarray
     centroids: np.ndarray
     shares_inside: np.ndarray
+    gas_overhang: np.ndarray
     rings: np.ndarray
     histograms: np.ndarray
 

@@ -12,8 +12,9 @@ from scipy.spatial import KDTree
 
 from shapecontour.distmatch import review
 from shapecontour.distmatch.bone import overview_of
+from shapecontour.distmatch.gas import around_rectal_gas
 from shapecontour.distmatch.global_fit import fit_globally
-from shapecontour.distmatch.guides import around_rectal_gas, toward_points
+from shapecontour.distmatch.guides import toward_points
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.regional import Guide, State, fit_regionally

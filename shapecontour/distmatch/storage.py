@@ -19,7 +19,7 @@ from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
 
 METHOD = "distmatch"
-DAY_ARRAYS = ("weights", "offsets", "volumes", "centroids", "shares_inside", "rings", "histograms")
+DAY_ARRAYS = ("weights", "offsets", "volumes", "centroids", "shares_inside", "gas_overhang", "rings", "histograms")
 PATCH_ARRAYS = ("points", "modes", "owner", "on_surface", "inside")
 HALVED = ("modes", "inside")
 """Arrays whose names end so are stored as 16-bit floats, which the template has rounded them to."""

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from shapecontour.distmatch.bone import Reference, overview_of
 from shapecontour.distmatch.cases import Case, checked_structures
+from shapecontour.distmatch.gas import gas_overhang
 from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
 from shapecontour.distmatch.model import Day, Model
@@ -124,7 +125,8 @@ def _recorded(
     pyramid: Sequence[Image],
     weights: np.ndarray,
 ) -> Model:
-    bins = binned_intensities(near(moved(ct, to_model), outlines))
+    part = near(moved(ct, to_model), outlines)
+    bins = binned_intensities(part)
     carried = model.template.deformed(weights)
     day = Day(
         label="case" if model.population else _date_or_name(ct),
@@ -138,6 +140,7 @@ def _recorded(
         volumes=np.array([mesh.volume_cc for mesh in outlines]),
         centroids=np.array([mesh.centroid for mesh in outlines]),
         shares_inside=shares_inside(outlines),
+        gas_overhang=np.array(gas_overhang(part, outlines, model.template.roles)),
         rings=apply_affine(to_model, np.array([corresponding_rings(each.region, ct.grid) for each in structures])),
         histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
     )
