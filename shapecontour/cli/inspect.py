@@ -60,10 +60,17 @@ def _inspect(arguments: argparse.Namespace) -> Report:
 
 def _paragraph(facts: dict[str, Any]) -> str:
     rows = [[title, _compact(facts[key], key)] for key, title in FIELDS.items() if facts.get(key)]
-    rows += [[key, _compact(value)] for key, value in facts.get("details", {}).items()]
+    details = facts.get("details", {})
+    records = {key: value for key, value in details.items() if _is_records(value)}
+    rows += [[key, _compact(value)] for key, value in details.items() if key not in records]
     rows += [[point["label"], _compact(point["lps_mm"]) + " (LPS mm)"] for point in facts.get("points", [])]
     rows += [[row["patient"], ", ".join(list(row)[1:])] for row in facts.get("rows", [])]
     lines = [table(rows)] * bool(rows)
+    for listed in records.values():
+        columns = [column for column in listed[0] if column != "fingerprint"]
+        lines.append(
+            table([columns, *([_compact(record.get(column) or "") for column in columns] for record in listed)])
+        )
     if "structures" in facts:
         lines.append(structure_table(facts["structures"]))
     lines += [f"Note: {note}" for one in (facts, *facts.get("structures", [])) for note in one.get("notes", [])]
@@ -71,6 +78,10 @@ def _paragraph(facts: dict[str, Any]) -> str:
     lines += [f"PROBLEM: {problem}" for problem in (facts.get("problem"), *facts.get("problems", [])) if problem]
     title = f"{facts['kind'][0].upper()}{facts['kind'][1:]} {facts.get('path', '')}"
     return "\n".join([title.strip(), *(textwrap.indent(line, "  ") for line in lines)])
+
+
+def _is_records(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(record, dict) for record in value)
 
 
 def _compact(value: object, key: str = "") -> str:
