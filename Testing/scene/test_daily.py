@@ -65,7 +65,7 @@ def test_a_result_on_a_prone_ct_lies_on_the_organ_by_slicers_own_geometry(logic,
     prone = read_image(course[0][1][0]).part((slice(None), slice(None, None, -1), slice(None, None, -1)))
     result = logic.segment(run(add_volume(scene, prone, "Prone")), model)
     for key in ("Structure_1", "Structure_3"):
-        assert result.GetSegmentCenterRAS(key) == pytest.approx(truth.GetSegmentCenterRAS(key), abs=2)
+        assert result.GetSegmentCenterRAS(key) == pytest.approx(truth.GetSegmentCenterRAS(key), abs=3.1)  # a slice
 
 
 def test_training_takes_nodes_and_files_together(logic, today, course):
@@ -73,6 +73,12 @@ def test_training_takes_nodes_and_files_together(logic, today, course):
     summary = summary_of(model)
     assert [structure["name"] for structure in summary["structures"]] == ["Prostate", "Bladder"]
     assert [day["label"] for day in summary["days"]] == ["2026-03-02", "2026-03-03"]
+
+
+def test_contours_of_another_day_are_not_trained_on_with_this_days_scan(logic, today, course):
+    planning = logic.load_scan(course[0][0][0])
+    with pytest.raises(InputError, match="another frame of reference"):
+        logic.train([(planning, today[1])])
 
 
 def test_a_correction_under_a_parent_transform_passes_through_its_point(logic, today, turned):
@@ -152,7 +158,8 @@ def test_a_saved_scene_reopens_with_its_settings_model_and_exact_result(logic, s
     assert after.flags == before.flags
     later.correct(settings.result, {"Prostate": point_outside(after["Prostate"]) * TO_RAS})
     assert later.review(settings.result)["Prostate"].volume_cc > after["Prostate"].volume_cc
-    assert later.export(settings.result, tmp_path / "out.dcm") == []
+    later.export(settings.result, tmp_path / "out.dcm")
+    assert len(read_structures(tmp_path / "out.dcm")) == 3
 
 
 def test_a_deleted_result_leaves_no_outlines_behind(logic, scene, today):

@@ -11,7 +11,7 @@ from shapecontour.errors import InputError
 from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.geometry.grid import Grid
 from shapecontour.io.landmarks import write_landmarks
-from shapecontour.io.structures import write_structures
+from shapecontour.io.structures import open_structures, write_structures
 from shapecontour.scene.jobs import run
 from shapecontour.scene.landmarks import LandmarkPairs
 from shapecontour.scene.linked import LinkedLogic
@@ -108,6 +108,8 @@ def test_both_contours_reopen_with_their_landmarks_and_can_be_corrected(logic, s
 
     contours.mri.GetSegmentation().ClearSegment("Structure_1")
     assert "has not followed" in later.review(contours.ct).flags[-1]
+    later.export(contours.ct, tmp_path / "ct.seg.nrrd")
+    assert "has not followed" in open_structures(tmp_path / "ct.seg.nrrd").flags[-1]
 
 
 def test_a_result_on_a_tilted_mri_lies_on_the_gland_by_slicers_own_geometry(logic, scene):

@@ -24,6 +24,7 @@ from shapecontour.scene.markups import POINT_LIST, landmarks_on
 from shapecontour.scene.nodes import Node, require_node
 from shapecontour.scene.parameters import Cell, Row, is_file
 from shapecontour.scene.segmentations import segment_names, structures_of, volume_of
+from shapecontour.scene.space import Move, frame_of
 from shapecontour.scene.volumes import scan_of, source_of
 from shapecontour.shape.checks import require_same_patient
 
@@ -53,13 +54,19 @@ async def outlined(
 
 
 async def structures_on(segmentation: Node, volume: Node | None, allow_different_patient: bool) -> list[Structure]:
-    """A segmentation's structures for use with a scan, which must be the same patient's as the one it was drawn on."""
+    """A segmentation's structures for use with a scan, unless they were drawn on one that has nothing to do with it."""
     structures = list((await structures_of(segmentation, volume)).values())
     if volume and (drawn_on := volume_of(segmentation)):
         owners = [(segmentation, drawn_on), (volume, volume)]
         require_same_patient(
             [(node.GetName(), source_of(scan).patient_id) for node, scan in owners], allow_different_patient
         )
+        frames = {source_of(scan).frame_of_reference for _, scan in owners} - {""}
+        if len(frames) > 1 and Move(segmentation.GetParentTransformNode(), frame_of(volume)).stays:
+            raise InputError(
+                f"{segmentation.GetName()} was drawn on {drawn_on.GetName()}, which has another frame of reference "
+                f"than {volume.GetName()}. Choose the contours that were drawn on this scan."
+            )
     return structures
 
 

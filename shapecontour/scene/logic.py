@@ -106,14 +106,15 @@ class Logic:
         self, result: Node, path: Path | str, *, labels: Labels = None, overwrite: bool = False
     ) -> list[str]:
         """Write the segmentation as it is now, with its flags. The ending picks the format. Returns notes."""
-        volume, flags = scan_under(result), flags_of(result)
+        volume, flags = scan_under(result), (await self._annotated(result, Review({}, flags_of(result)))).flags
         image, structures = await scan_of(volume), list((await structures_of(result, volume)).values())
         if output_format(Path(path)) == RTSTRUCT:
             _require_original_slices(image)
-        return await compute(
+        notes = await compute(
             lambda: write_structures(structures, image, Path(path), labels=labels, flags=flags, overwrite=overwrite),
             f"Writing {Path(path).name}",
         )
+        return notes + [f"{result.GetName()} is flagged: {' '.join(flags)}"] * bool(flags)
 
     @one_call
     async def correct(self, result: Node, points: Mapping[str, Points]) -> list[str]:

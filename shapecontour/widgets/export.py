@@ -11,7 +11,7 @@ import slicer
 
 from shapecontour.scene.logic import scan_under
 from shapecontour.scene.nodes import Node
-from shapecontour.scene.segmentations import flags_of, volume_of
+from shapecontour.scene.segmentations import volume_of
 from shapecontour.scene.volumes import came_from_dicom, source_of
 from shapecontour.widgets.controls import Widget, shortened
 from shapecontour.widgets.panel import Panel
@@ -57,7 +57,6 @@ class ExportPart(Part):
             paths = (folder / f"{name}{f'_{n}' * (n > 1)}{self._ending(result)}" for n in itertools.count(1))
             path = next(path for path in paths if not path.exists())
             notes += await self.logic.export.job(result, path)
-            notes += ["The result is flagged. Its file carries the reasons."] if flags_of(result) else []
             qt.QSettings().setValue(LAST_FOLDER, str(folder))
             written.append(f"Wrote {path}")
             self.say(shortened([*written, *dict.fromkeys(notes)]), "check" if notes else "good")
