@@ -7,6 +7,7 @@ from scipy import ndimage
 from shapecontour import linked
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.measures import dice
 from shapecontour.linked import network, views
 from shapecontour.linked.learning import learn_networks
 from shapecontour.shape.progress import finish
@@ -38,11 +39,13 @@ def test_every_gradient_agrees_with_finite_differences():
         assert (gradients[name] * nudge).sum() == pytest.approx(expected, rel=1e-3, abs=1e-4), name
 
 
-def test_learning_lowers_the_error_and_repeats_exactly(cases):
+def test_learning_finds_an_unseen_gland_and_repeats_exactly(cases, patient):
     scans = [(case.mri, case.mri_gland.region) for case in cases[:2]]
-    costs = []
-    finish(learn_networks(scans, linked.Recipe((8, 12), 200, (4,), 1)), lambda progress: costs.append(progress.cost))
-    assert costs[-2] < 0.75 * costs[30]
+    networks = finish(learn_networks(scans, linked.Recipe((4,), 1, (6, 12, 12), 120)))
+    scan, gland = views.prepared(patient.mri), patient.mri_gland.region
+    grid = views.close_up_grid(scan.grid, views.Extent.of(gland.mask(scan.grid), scan.grid))
+    features = views.features(scan.resampled(grid).values, scan.grid.contains(grid.points()))
+    assert dice(network.Pass(networks.close_up, features).log_odds > 0, gland.mask(views.output_grid(grid))) > 0.7
     first, second = (finish(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
     assert all(np.array_equal(array, second.close_up[name]) for name, array in first.close_up.items())
 

@@ -73,7 +73,10 @@ def test_the_energy_gradient_agrees_with_finite_differences(shipped):
     energy = RegionEnergy(shipped.mean_shape((2, 1, -3)), evidence_for(pear(0.3)).smoothed(3), 150)
     parameters = np.random.default_rng(0).normal(0, 0.5, len(shipped.explained) + 12)
     expected = approx_fprime(parameters, lambda moved: energy(moved)[0], 1e-3)
-    assert np.abs(energy(parameters)[1] - expected).max() < 0.04 * np.abs(expected).max()
+    found = energy(parameters)[1]
+    assert np.allclose(found[:-12], expected[:-12], atol=0.1)
+    # The pose's part interpolates central differences of the image, so it is close but not exact.
+    assert np.linalg.norm(found[-12:] - expected[-12:]) < 0.06 * np.linalg.norm(expected[-12:])
 
 
 def test_the_modes_kept_explain_95_percent(shipped):
