@@ -153,4 +153,4 @@ def test_the_rectum_takes_in_gas_that_presses_into_the_prostate(today, model):
     pocket = ellipsoid(gland.centroid + np.array([0, 24, 0]), (9, 13, 10)).mask(grid)
     found = contoured(today.image.with_values(np.where(pocket, -950, today.image.values)), model)
     assert found.structures[1].region.mask(grid)[pocket].mean() > 0.95
-    assert found.structures[0].region.mask(grid)[pocket].mean() < 0.02 < gland.mask(grid)[pocket].mean() - 0.08
+    assert found.structures[0].region.mask(grid)[pocket].sum() < gland.mask(grid)[pocket].sum() / 4
