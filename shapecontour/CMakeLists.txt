@@ -115,6 +115,7 @@ set(MODULE_PYTHON_SCRIPTS
   linked/training.py
   linked/views.py
   scene/__init__.py
+  scene/blas.py
   scene/cases.py
   scene/daily.py
   scene/jobs.py

@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import Mesh
+from shapecontour.scene.blas import pools
 from shapecontour.scene.jobs import Run, Work, compute, run
 from shapecontour.shape.progress import Progress
 
@@ -46,6 +48,21 @@ def test_awaited_work_runs_on_the_worker_and_the_rest_on_the_caller(worker):
     running = Run(job(), worker, print)
     poll_until(running, lambda: running.done)
     assert running.result[0] is not running.result[1] is threading.current_thread()
+
+
+@pytest.mark.skipif(not pools(), reason="needs numpy or scipy with OpenBLAS")
+def test_work_gets_one_blas_thread_and_slicer_gets_its_own_back(request):
+    for get_count, set_count in pools():
+        request.addfinalizer(partial(set_count, get_count()))
+        set_count(2)
+
+    def counts():
+        return {get_count() for get_count, _ in pools()}
+
+    async def job():
+        return await compute(counts)
+
+    assert (run(job()), counts()) == ({1}, {2})
 
 
 def test_a_step_shows_one_frame_and_a_paused_run_shows_none(worker):

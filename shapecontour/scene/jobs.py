@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 from shapecontour.errors import InputError
+from shapecontour.scene.blas import one_blas_thread
 from shapecontour.scene.nodes import Node, is_present
 from shapecontour.shape.progress import Progress, Steps, finish
 
@@ -44,6 +45,7 @@ def compute(function: Callable[[], Result], stage: str = "", inputs: tuple[Node,
     return Work(steps(), inputs)
 
 
+@one_blas_thread()
 def run(job: Job[Result]) -> Result:
     """Do a job here and now."""
     resume, value = job.send, None
@@ -156,6 +158,7 @@ class Run:
         self._inputs += work.inputs
         self._stretch = self._worker.submit(self._advance)
 
+    @one_blas_thread()
     def _advance(self) -> _Stretch:
         assert self._steps
         reports, started = list[Progress](), time.monotonic()
