@@ -14,6 +14,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
+from shapecontour.shape.checks import share_outside
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
 # and under the third contouring refuses the scan.
@@ -40,7 +41,7 @@ def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequ
             f"The model's pelvic bones were not found in {ct.source.name}. Choose a CT of this patient's pelvis."
         )
     for name, mesh in zip(model.names, meshes, strict=True):
-        if _share_outside(mesh, ct.grid) > UNCOVERED_SHARE:
+        if share_outside(mesh, ct.grid) > UNCOVERED_SHARE:
             raise InputError(
                 f"{ct.source.name} does not cover {name}. Choose a scan that does, or train a model without {name}."
             )
@@ -77,7 +78,7 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
 
 def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterator[str]:
     for index, (name, role, mesh) in enumerate(zip(model.names, model.template.roles, meshes, strict=True)):
-        if _share_outside(mesh, scan_grid) > CUT_SHARE:
+        if share_outside(mesh, scan_grid) > CUT_SHARE:
             yield f"{name} is cut by the edge of the scan."
         trained = [day.volumes[index] for day in model.days]
         factor = VOLUME_FACTORS.get(role, VOLUME_FACTOR_OTHERWISE)
@@ -114,7 +115,3 @@ def match_scores(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator
         facing = dots(before.triangle_vectors, after.triangle_vectors) / np.maximum(areas, 1e-9) ** 2
         crushed = float(np.average(facing < 0.2 * np.median(facing), weights=areas))
         yield (float(misfit.mean()), float(np.mean(misfit > 0.5)), crushed) if len(misfit) else (1.0, 1.0, crushed)
-
-
-def _share_outside(mesh: Mesh, grid: Grid) -> float:
-    return float(np.average(~grid.contains(mesh.vertices), weights=mesh.vertex_areas))

@@ -38,16 +38,7 @@ def values_and_gradients(image: Image, points: np.ndarray) -> tuple[np.ndarray, 
 def binned(image: Image, spacing: float) -> Image:
     """The means of whole blocks of voxels, as near `spacing` wide as fits."""
     factors = np.clip(np.floor(spacing / image.grid.spacing + 0.35), 1, np.array(image.grid.shape) // 2).astype(int)
-    values = image.values
-    for axis, factor in enumerate(factors):
-        if factor > 1:
-            whole = values.shape[axis] // factor * factor
-            parts = [values[(slice(None),) * axis + (slice(start, whole, factor),)] for start in range(factor)]
-            values = np.add(parts[0], parts[1], dtype=np.float32)
-            for part in parts[2:]:
-                values += part
-    grid = Grid(values.shape, image.grid.to_points((factors - 1) / 2), image.grid.axes * factors[:, None])
-    return Image(np.divide(values, factors.prod(), dtype=np.float32), grid, image.source)
+    return image.block_means(factors)
 
 
 def blurred(image: Image, sigma: float) -> Image:

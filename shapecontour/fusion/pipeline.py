@@ -94,7 +94,7 @@ def carry_structures(
     """The MRI's structures on the CT. `doubts` are flags that they already had, which stay with them."""
     started, flags = time.perf_counter(), [*doubts, *fusion.flags]
     for structure in structures:
-        outside = 0.0 if structure.region.is_empty else share_outside(structure, mri)
+        outside = 0.0 if structure.region.is_empty else share_outside(structure.region, mri.grid)
         if outside > 0.99:
             require_on_image(structure, mri)
         if outside > 0.5:

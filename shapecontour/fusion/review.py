@@ -19,7 +19,6 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.shape.checks import share_outside
 
 LEAST_EXPLAINED = 0.22
@@ -99,7 +98,7 @@ def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | No
     part = "the gland" if gland else "the middle of the MRI"
     on_mri = gland.surface() if gland else ellipsoid(mri.grid.centre, TYPICAL_GLAND_RADIUS_MM, 200)
     on_ct = carry_region(on_mri, transform, ct)
-    outside = share_outside(Structure(part, on_ct), ct)
+    outside = share_outside(on_ct, ct.grid)
     if gland and outside > 0.9:
         raise InputError(
             f"The fusion puts the gland of {mri.source.name} outside {ct.source.name}. "

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import fft, ndimage
 
 from shapecontour.fusion.transforms import affine_transform
@@ -31,8 +30,7 @@ class Placement:
 def shrunk(image: Image, spacing: float) -> Image:
     """Averaged over blocks of voxels, to about `spacing` along the axes that are finer."""
     factors = np.clip(np.round(spacing / image.grid.spacing), 1, np.maximum(np.array(image.grid.shape) // 3, 1))
-    binned = sitk.BinShrink(image.to_sitk(), factors[::-1].astype(int).tolist())
-    return Image.from_sitk(sitk.Cast(binned, sitk.sitkFloat32), image.source)
+    return image.block_means(factors.astype(int))
 
 
 class ShiftSearch:

@@ -67,6 +67,20 @@ class Image:
             scipy.ndimage.gaussian_filter(self.values, voxels, output=np.float32, mode="nearest", truncate=3.0)
         )
 
+    def block_means(self, factors: np.ndarray) -> Image:
+        """Averaged over whole blocks of so many voxels along each array axis."""
+        values = self.values
+        for axis, factor in enumerate(factors):
+            if factor > 1:
+                lines = np.moveaxis(values, axis, 0)
+                total = lines[: len(lines) // factor * factor : factor].astype(np.float32)
+                for offset in range(1, factor):
+                    total += lines[offset::factor][: len(total)]
+                total /= np.float32(factor)
+                values = np.moveaxis(total, 0, axis)
+        grid = Grid(values.shape, self.grid.to_points((factors - 1) / 2), self.grid.axes * factors[:, None])
+        return Image(np.ascontiguousarray(values, np.float32), grid, self.source)
+
     def resampled(self, grid: Grid, transform: sitk.Transform | None = None, outside: float | None = None) -> Image:
         """Interpolated linearly onto `grid`, whose points `transform` maps into this image.
 

@@ -189,7 +189,7 @@ def _bent(gland: Structure, points: np.ndarray) -> Structure:
 
 
 def _ct_flags(gland: Structure, ct: Image) -> tuple[str, ...]:
-    outside = share_outside(gland, ct)
+    outside = share_outside(gland.region, ct.grid)
     if outside > 0.9:
         raise InputError(f"{ct.source.name} does not cover the prostate. Choose a CT of the pelvis.")
     cut = ("The edge of the CT cuts the gland, so the contour is incomplete.",) if outside > MOST_OUTSIDE_CT else ()

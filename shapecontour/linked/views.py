@@ -74,15 +74,7 @@ def padding(values: np.ndarray) -> np.ndarray:
 def reduced(image: Image, spacing: ArrayLike) -> Image:
     """Averaged over whole blocks of voxels, as large as fit within `spacing`."""
     factors = np.clip((np.asarray(spacing) / image.grid.spacing + 0.01).astype(int), 1, image.grid.shape)
-    values = image.values
-    for axis, factor in enumerate(factors):
-        lines = np.moveaxis(values, axis, 0)
-        total = lines[: len(lines) // factor * factor : factor].astype(np.float32)
-        for offset in range(1, factor):
-            total += lines[offset::factor][: len(total)]
-        values = np.moveaxis(total / np.float32(factor), 0, axis)
-    grid = Grid(values.shape, image.grid.to_points((factors - 1) / 2), image.grid.axes * factors[:, None])
-    return Image(np.ascontiguousarray(values), grid, image.source)
+    return image.block_means(factors)
 
 
 def centred_grid(centre: np.ndarray, shape: ArrayLike, axes: np.ndarray) -> Grid:

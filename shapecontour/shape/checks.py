@@ -7,7 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
 
 FEWEST_SLICES = 3
@@ -54,7 +56,7 @@ def require_on_image(structure: Structure, image: Image) -> None:
         )
 
 
-def share_outside(structure: Structure, image: Image) -> float:
-    """The share of a structure's surface that lies past the edge of the scan."""
-    surface = structure.region.surface()
-    return float(np.average(~image.grid.contains(surface.vertices), weights=surface.vertex_areas))
+def share_outside(region: Region, scan: Grid) -> float:
+    """The share of a region's surface that lies past the edge of the scan."""
+    surface = region.surface()
+    return float(np.average(~scan.contains(surface.vertices), weights=surface.vertex_areas))
