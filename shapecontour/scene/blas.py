@@ -13,11 +13,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import scipy
-from numpy._core import _multiarray_umath
 
 _lock = threading.Lock()
 _holders: list[list[int]] = []
@@ -30,7 +30,10 @@ def pools() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
     folders = [Path(package.__file__ or "").parent for package in (np, scipy)]
     bundled = [folder for own in folders for folder in (own.with_name(f"{own.name}.libs"), own / ".dylibs")]
     # numpy's own library leads to an OpenBLAS that is the system's.
-    files = [_multiarray_umath.__file__, *(file for folder in bundled for file in folder.glob("*openblas*"))]
+    files = [
+        import_module("numpy._core._multiarray_umath").__file__,
+        *(file for folder in bundled for file in folder.glob("*openblas*")),
+    ]
     return [
         (library[f"{prefix}openblas_get_num_threads{suffix}"], library[f"{prefix}openblas_set_num_threads{suffix}"])
         for library in (ctypes.CDLL(str(file)) for file in files)
