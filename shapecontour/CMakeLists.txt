@@ -115,7 +115,6 @@ set(MODULE_PYTHON_SCRIPTS
   linked/training.py
   linked/views.py
   scene/__init__.py
-  scene/blas.py
   scene/cases.py
   scene/daily.py
   scene/jobs.py
@@ -138,6 +137,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/transforms.py
   scene/volumes.py
   shape/__init__.py
+  shape/blas.py
   shape/checks.py
   shape/components.py
   shape/contouring.py

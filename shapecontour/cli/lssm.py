@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
 
 from shapecontour.cli import options
@@ -69,13 +68,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     options.add_overwrite(parser)
 
 
-def _use_one_blas_thread() -> None:
-    """Before numpy loads. The networks' matrices are small, and on a busy machine more threads halve their speed."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
 def _train(arguments: argparse.Namespace) -> Report:
-    _use_one_blas_thread()
     from shapecontour import linked
     from shapecontour.io.cohort import read_cohort
     from shapecontour.io.output import check_output
@@ -105,7 +98,6 @@ def _train(arguments: argparse.Namespace) -> Report:
 
 
 def _segment(arguments: argparse.Namespace) -> Report:
-    _use_one_blas_thread()
     from shapecontour import linked
 
     given = {name: value for name, value in vars(arguments).items() if name not in ("json", "handler")}

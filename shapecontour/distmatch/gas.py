@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from shapecontour.distmatch.model import Model
@@ -14,7 +15,7 @@ from shapecontour.geometry.mesh import Mesh, dots
 
 REACH_MM = 22.0
 THINNEST_WALL_MM = 2.0
-STIFFNESS = 2.0
+STIFFNESS = 3.0
 
 
 def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
@@ -44,7 +45,7 @@ def gas_overhang(ct: Image, outlines: Sequence[Mesh], roles: Sequence[str]) -> f
 
 
 def _rectal_gas(ct: Image, meshes: Sequence[Mesh], roles: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Points of gas level with the prostate, and which of the rectum's vertices lie there."""
+    """Points on the rim of the gas level with the prostate, and which of the rectum's vertices lie there."""
     none = np.empty((0, 3)), np.empty(0, int)
     if "Rectum" not in roles or "Prostate" not in roles:
         return none
@@ -55,9 +56,10 @@ def _rectal_gas(ct: Image, meshes: Sequence[Mesh], roles: Sequence[str]) -> tupl
     if high <= low or len(own) == 0:
         return none
     part = ct.part(ct.grid.box_around(rectum.vertices[own], REACH_MM))
-    gas = part.grid.to_points(np.argwhere(part.values < -500))
+    pockets = part.values < -500
+    gas = part.grid.to_points(np.argwhere(pockets & ~ndimage.binary_erosion(pockets)))
     gas = gas[(gas[:, 2] > low) & (gas[:, 2] < high)]
-    gas = gas[:: len(gas) // 1500 + 1]
+    gas = gas[:: len(gas) // 500 + 1]
     distances, nearest = KDTree(rectum.vertices[own]).query(gas)
     # Behind the rectum, the air of the cleft between the buttocks can come close.
     return gas[(distances < REACH_MM) & (rectum.normals[own[nearest], 1] < 0.3)], own

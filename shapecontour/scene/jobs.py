@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 from shapecontour.errors import InputError
-from shapecontour.scene.blas import one_blas_thread
 from shapecontour.scene.nodes import Node, is_present
+from shapecontour.shape.blas import one_blas_thread
 from shapecontour.shape.progress import Progress, Steps, finish
 
 Result = TypeVar("Result")

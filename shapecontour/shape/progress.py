@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
 from shapecontour.geometry.region import Region
+from shapecontour.shape.blas import one_blas_thread
 
 Result = TypeVar("Result")
 
@@ -27,7 +28,8 @@ def finish(steps: Steps[Result], watch: Callable[[Progress], object] = lambda pr
     """Run a job to its end and return its result."""
     while True:
         try:
-            progress = next(steps)
+            with one_blas_thread():
+                progress = next(steps)
         except StopIteration as end:
             return end.value
         watch(progress)
