@@ -8,8 +8,8 @@ from shapecontour import linked
 from shapecontour.cli.report import run_with_bar
 from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.io.cohort import CohortRow
+from Testing.benchmarks.common import DATA
 
-DATA = Path(__file__).resolve().parents[3] / "shared/data"
 FOLDS = 5
 PHANTOM_SEED = 1000
 

@@ -146,12 +146,13 @@ def _followed(fit: Fit, states: Iterator[State]) -> Steps[Fit]:
 def _progress(
     fit: Fit, stage: str, fraction: float, cost: float | None, meshes: Callable[[], Sequence[Mesh]]
 ) -> Progress:
-    placed = cache(
-        lambda: dict(zip(fit.model.names, (mesh.transformed(fit.to_scan) for mesh in meshes()), strict=True))
-    )
-    return Progress(
-        stage, fraction, cost, {name: Deferred(partial(lambda key: placed()[key], name)) for name in fit.model.names}
-    )
+    built = cache(meshes)
+
+    def placed(index: int) -> Mesh:
+        return built()[index].transformed(fit.to_scan)
+
+    surfaces = {name: Deferred(partial(placed, index)) for index, name in enumerate(fit.model.names)}
+    return Progress(stage, fraction, cost, surfaces)
 
 
 def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Sequence[int]) -> DailyContouring:

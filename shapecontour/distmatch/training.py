@@ -129,7 +129,7 @@ def _recorded(
     bins = binned_intensities(part)
     carried = model.template.deformed(weights)
     day = Day(
-        label="case" if model.population else _date_or_name(ct),
+        label="case" if model.population else ct.source.iso_date or ct.source.name,
         fingerprint=_fingerprint(ct),
         notes=() if model.population else _notes(structures, outlines),
         weights=weights,
@@ -156,11 +156,6 @@ def _notes(structures: Sequence[Structure], outlines: Sequence[Mesh]) -> tuple[s
                 "day; the global method keeps the largest loop of each slice."
             )
     return tuple(notes)
-
-
-def _date_or_name(ct: Image) -> str:
-    date = ct.source.date
-    return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else ct.source.name
 
 
 def _fingerprint(ct: Image) -> str:

@@ -27,6 +27,11 @@ class Source:
     notes: tuple[str, ...] = ()
     """Reasons to check the scan itself, such as a missing slice."""
 
+    @property
+    def iso_date(self) -> str:
+        """Like 2026-03-02; empty if the scan has no date."""
+        return f"{self.date[:4]}-{self.date[4:6]}-{self.date[6:]}" if len(self.date) == 8 else ""
+
 
 @dataclass(frozen=True, eq=False)
 class Image:

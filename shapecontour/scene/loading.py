@@ -176,9 +176,7 @@ def _emptied_if_off(structure: Structure, image: Image) -> Structure:
 
 
 def _name_of(image: Image, description: str = "") -> str:
-    source = image.source
-    date = f"{source.date[:4]}-{source.date[4:6]}-{source.date[6:]}" if len(source.date) == 8 else ""
-    return " ".join(filter(None, (source.modality, date, description)))
+    return " ".join(filter(None, (image.source.modality, image.source.iso_date, description)))
 
 
 def _stem(path: Path) -> str:
