@@ -54,6 +54,13 @@ def test_a_folded_surface_is_untangled_and_keeps_its_shape():
         assert dice(sound.mask(FINE), mesh.mask(FINE)) > 0.85
 
 
+def test_a_surface_crumpled_to_a_speck_survives_being_settled():
+    ball = ellipsoid(0, 15, 300)
+    speck = ball.with_vertices(np.random.default_rng(0).normal(0, 0.2, ball.vertices.shape))
+    crumpled, _ = settled([speck, ellipsoid([14, 0, 0], 14, 300)], [Contact(0, 1, nested=False)])
+    assert not crumpled.is_empty
+
+
 @settings(max_examples=8)
 @given(st.floats(0.1, 9))
 def test_overlapping_neighbours_are_parted_with_equal_losses(depth):

@@ -28,7 +28,7 @@ def crossing_triangles(mesh: Mesh) -> np.ndarray:
 
 
 def untangled(mesh: Mesh) -> Mesh:
-    """The mesh itself if it is sound. Small folds are ironed out; otherwise it is rebuilt from its filled volume."""
+    """The mesh itself if it is sound. Small folds are ironed out, and larger ones rebuilt from any volume it has."""
     for _ in range(5):
         crossing = crossing_triangles(mesh)
         if len(crossing) == 0:
@@ -41,7 +41,8 @@ def untangled(mesh: Mesh) -> Mesh:
         for _ in range(8):
             vertices[folded] = ironing @ vertices
         mesh = mesh.with_vertices(vertices)
-    return smooth_solid(mesh, 1.8).surface()
+    rebuilt = smooth_solid(mesh, 1.8).surface()
+    return mesh if rebuilt.is_empty else rebuilt
 
 
 def _near_a_fold(mesh: Mesh) -> np.ndarray:
