@@ -34,6 +34,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/sampling.py
   distmatch/segmenting.py
   distmatch/storage.py
+  distmatch/streaks.py
   distmatch/summary.py
   distmatch/template.py
   distmatch/tissue.py
@@ -142,6 +143,7 @@ set(MODULE_PYTHON_SCRIPTS
   shape/components.py
   shape/contouring.py
   shape/correction.py
+  shape/metal.py
   shape/pelvis.py
   shape/progress.py
   study/__init__.py

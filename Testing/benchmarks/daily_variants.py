@@ -12,6 +12,8 @@ from shapecontour.geometry.levelset import Voxels, distance_map
 from shapecontour.geometry.structure import Structure
 
 PROSTATE, RECTUM, BLADDER = range(3)
+WATER_PER_MM, METAL_PER_MM = 0.02, 0.12
+PHOTONS, SCATTER = 1e7, 2e-5
 
 
 def coordinates(grid):
@@ -82,6 +84,34 @@ def hip_implant(case, rng, sides=(1,), streak_hu=250):
     return repainted(case, values)
 
 
+def reconstructed_implant(case, rng, sides=(1,)):
+    """Streaks from first principles: scatter and photon noise on the rays through the metal, back-projected."""
+    x, y, z = coordinates(case.image.grid)
+    values, gland = case.image.values.astype(np.float32), case.structures[PROSTATE].region.centroid
+    hips = gland + np.array([(side * 88, -5, 20) for side in sides])
+    angles, offsets = np.arange(360) * np.pi / 360, np.arange(-256, 256.0)
+    across, along = np.stack([np.cos(angles), np.sin(angles)], 1), np.stack([-np.sin(angles), np.cos(angles)], 1)
+    for index in np.flatnonzero(np.abs(z.ravel() - hips[0, 2]) < 21):
+        height = z.ravel()[index]
+        radius = np.sqrt(22**2 - (height - hips[0, 2]) ** 2)
+        metal, body = np.zeros((2, len(angles), len(offsets)))
+        for hip in hips:
+            chord = 2 * np.sqrt(np.maximum(radius**2 - (offsets - across @ (hip - gland)[:2, None]) ** 2, 0))
+            line = np.insert(hip[:2] + along[:, None] * np.arange(-260, 260, 4.0)[:, None], 2, height, -1)
+            density = (1 + case.image.sample(line) / 1000) * case.image.grid.contains(line)
+            metal, body = metal + chord, np.maximum(body, 4 * density.sum(1)[:, None] * (chord > 0))
+        passed = np.exp(-WATER_PER_MM * body - METAL_PER_MM * metal)
+        counted = passed + SCATTER + rng.normal(0, np.sqrt((passed + SCATTER) / PHOTONS))
+        errors = np.log(passed / counted) * (metal > 0)
+        ramp = np.fft.rfftfreq(2 * len(offsets)) * np.cos(np.pi * np.fft.rfftfreq(2 * len(offsets))) ** 2
+        filtered = np.fft.irfft(np.fft.rfft(errors, 2 * len(offsets)) * ramp)[:, : len(offsets)]
+        for (cosine, sine), view in zip(across, filtered * np.pi / len(angles) * 1000 / WATER_PER_MM, strict=True):
+            values[index] += view[((x[0] - gland[0]) * cosine + ((y[0] - gland[1]) * sine + 256.5)).astype(int)]
+    for hip in hips:
+        values[(x - hip[0]) ** 2 + (y - hip[1]) ** 2 + (z - hip[2]) ** 2 < 22**2] = 3071
+    return repainted(case, values)
+
+
 def filled(case, organ, hu):
     return repainted(case, case.image.values + lumen(case, organ) * (hu - case.image.values))
 
@@ -134,6 +164,7 @@ def shrunk(case, organ, strain):
 # Each maker takes (case, rng, the planning bladder's volume).
 HARD = {
     "Hip implant with streaks": lambda case, rng, _: hip_implant(case, rng),
+    "Hip implant, back-projected": lambda case, rng, _: reconstructed_implant(case, rng),
     "Contrast in the bladder": lambda case, rng, _: filled(case, BLADDER, rng.uniform(150, 500)),
     "Bladder at half volume": lambda case, _, cc: bladder_filled(case, cc, 0.5),
     "Bladder at double volume": lambda case, _, cc: bladder_filled(case, cc, 2.0),

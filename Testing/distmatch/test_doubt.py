@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from benchmarks.daily_variants import reconstructed_implant
 
 from shapecontour import distmatch
 from shapecontour.distmatch.phantom import phantom_day
@@ -48,6 +49,11 @@ def test_an_organ_cut_by_the_scan_is_flagged(today, model):
 def test_metal_is_flagged(today, model):
     implant = ellipsoid(today.structures[0].region.centroid + np.array([88, 0, 18]), 18).mask(today.image.grid)
     assert "Metal" in flags_of(today.image.with_values(np.where(implant, 3000, today.image.values)), model)
+
+
+def test_streaks_that_the_planning_scan_lacked_are_overcome(today, model, scores):
+    streaked = reconstructed_implant(today, np.random.default_rng(0)).image
+    assert min(scores(finish(distmatch.segment(streaked, model)))) > 0.95
 
 
 def test_a_missing_organ_is_flagged(today, model):

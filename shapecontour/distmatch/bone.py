@@ -65,11 +65,15 @@ class Reference:
         return self.image.with_values(ndimage.distance_transform_edt(~large[pieces], OVERVIEW_MM).astype(np.float32))
 
     @cached_property
+    def soft_tissue(self) -> np.ndarray:
+        return np.asarray(np.abs(self.image.values + 25) < 125)
+
+    @cached_property
     def plain_tissue(self) -> tuple[np.ndarray, np.ndarray]:
         """Points amid uniform fat or muscle, and their values."""
         values = self.image.values
         spread = ndimage.maximum_filter(values, 3) - ndimage.minimum_filter(values, 3).astype(int)
-        plain = np.argwhere((spread < 70) & (np.abs(values + 25) < 125))
+        plain = np.argwhere((spread < 70) & self.soft_tissue)
         plain = plain[:: len(plain) // PROBE_COUNT + 1]
         return self.image.grid.to_points(plain), values[tuple(plain.T)].astype(float)
 

@@ -15,12 +15,12 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
 from shapecontour.shape.checks import share_outside
+from shapecontour.shape.metal import shows_implant
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
 # and under the third contouring refuses the scan.
 SAME_BONES, OTHER_BONES, ANY_PELVIS = 0.92, 0.7, 0.3
 MOST_TURN_DEGREES = 15.0
-METAL_HU, METAL_CC = 2200, 3.0
 CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
 POOR_MATCH = 0.2
 POOR_PART = 0.08
@@ -68,11 +68,8 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
         yield "The bones match the planning scan poorly: the alignment failed, or this is another patient."
     if np.trace(alignment.to_model[:3, :3]) < 1 + 2 * np.cos(np.radians(MOST_TURN_DEGREES)):
         yield f"The pelvis is turned by over {MOST_TURN_DEGREES:.0f} degrees from the planning scan."
-    heights = np.concatenate([mesh.vertices[:, 2] for mesh in meshes])
-    metal = overview.grid.to_points(
-        np.stack(np.unravel_index(np.flatnonzero(overview.values > METAL_HU), overview.grid.shape), 1)
-    )[:, 2]
-    if np.sum((metal > heights.min()) & (metal < heights.max())) * overview.grid.voxel_volume > 1000 * METAL_CC:
+    level, _, _ = overview.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]))
+    if shows_implant(overview.part((level, slice(None), slice(None)))):
         yield "Metal lies level with the organs, and its streaks may hide their edges."
 
 

@@ -19,7 +19,7 @@ from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.regional import Guide, State, fit_regionally
 from shapecontour.distmatch.sampling import moved
-from shapecontour.distmatch.tissue import near, soft_tissue_pyramid, unshaded
+from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.distmatch.uncertainty import expected_errors
 from shapecontour.errors import InputError
 from shapecontour.geometry.contacts import settled
@@ -110,7 +110,7 @@ def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyCon
         fit = replace(fit, meshes=[even_surface(mesh) for mesh in meshes])
     elif method == "regional":
         if not model.population:
-            part = unshaded(part, overview, model.reference)
+            part = like_reference(part, overview, model.reference)
         pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(meshes))
         fit = replace(fit, pyramid=pyramid, gas=around_rectal_gas(model, part))
         fit = yield from _followed(fit, fit_regionally(model, pyramid, guides=fit.gas))

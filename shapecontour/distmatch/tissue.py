@@ -1,4 +1,4 @@
-"""A day's CT with what comes and goes taken out: gas, bladder contrast and scanner shading."""
+"""A day's CT with what comes and goes taken out: gas, bladder contrast, scanner shading and streaks."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from scipy import ndimage
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.sampling import binned, blurred
+from shapecontour.distmatch.streaks import destreaked
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
@@ -40,7 +41,12 @@ def soft_tissue_pyramid(ct: Image, bone_distance: Image, bladder: Mesh | None) -
     return pyramid[::-1]
 
 
-def unshaded(ct: Image, overview: Image, reference: Reference) -> Image:
+def like_reference(ct: Image, overview: Image, reference: Reference) -> Image:
+    """A part of one patient's scan, with the shading and the streaks of his first."""
+    return destreaked(_unshaded(ct, overview, reference), overview, reference)
+
+
+def _unshaded(ct: Image, overview: Image, reference: Reference) -> Image:
     """The scan without any gain or smooth offset against the reference, such as cone-beam scatter leaves."""
     points, wanted = reference.plain_tissue
     seen = ct.grid.contains(points)

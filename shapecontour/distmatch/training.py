@@ -20,7 +20,7 @@ from shapecontour.distmatch.review import OTHER_BONES
 from shapecontour.distmatch.rings import corresponding_rings
 from shapecontour.distmatch.sampling import moved
 from shapecontour.distmatch.template import build_template
-from shapecontour.distmatch.tissue import near, soft_tissue_pyramid, unshaded
+from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.errors import InputError
 from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
@@ -97,7 +97,7 @@ def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[
     outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
     part = near(moved(ct, alignment.to_model), [*outlines, *model.template.meshes])
     if not model.population:
-        part = unshaded(part, moved(overview, alignment.to_model), model.reference)
+        part = like_reference(part, moved(overview, alignment.to_model), model.reference)
     pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(outlines))
     for state in fit_regionally(model, pyramid, resting_state(model), [toward_outlines(model.template, outlines)]):
         yield Progress("Matching the template to the outlines", 0.6, state.cost)

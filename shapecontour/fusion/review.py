@@ -20,6 +20,7 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.shape.checks import share_outside
+from shapecontour.shape.metal import shows_implant
 
 LEAST_EXPLAINED = 0.22
 LEAST_EXPLAINED_AT_BONE = 0.16
@@ -32,9 +33,6 @@ PLAUSIBLE_JACOBIANS = (0.55, 1.8)
 PLAUSIBLE_GLAND_VOLUMES = (0.8, 1.25)
 TYPICAL_GLAND_RADIUS_MM = 20.0
 PELVIS_MM = 120.0
-METAL_HU = 2500.0
-# Gold markers and seeds stay well below this.
-MOST_METAL_CC = 3.0
 
 
 def require_on_scans(pairs: Pairs, mri: Image, ct: Image) -> None:
@@ -68,7 +66,7 @@ def images(match: Match, scans: Scans) -> list[str]:
     elif (degrees := np.degrees(Rotation.from_matrix(rigid[:3, :3]).magnitude())) > MOST_TURN_DEGREES:
         flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
-    if np.count_nonzero(scans.ct.values[near] > METAL_HU) * scans.ct.grid.voxel_volume > 1000 * MOST_METAL_CC:
+    if shows_implant(scans.ct.part(near)):
         flags.append("Metal near the gland, such as a hip implant, streaks the CT and distorts the MRI.")
     return flags
 
