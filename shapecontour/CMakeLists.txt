@@ -45,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/between_mris.py
   fusion/carrying.py
   fusion/deformation.py
+  fusion/files.py
   fusion/likeness.py
   fusion/pairs.py
   fusion/phantom.py
@@ -69,8 +70,10 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/mesh.py
   geometry/region.py
   geometry/remeshing.py
+  geometry/rigid.py
   geometry/slicing.py
   geometry/solids.py
+  geometry/source.py
   geometry/structure.py
   io/__init__.py
   io/cohort.py
@@ -89,6 +92,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/modelfile.py
   io/names.py
   io/output.py
+  io/picking.py
   io/pictures.py
   io/rtstruct_reader.py
   io/rtstruct_writer.py

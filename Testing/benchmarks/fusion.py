@@ -9,10 +9,10 @@ from scipy.interpolate import RBFInterpolator
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
-from shapecontour.fusion.pairs import rigid_fit
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.images import read_image
 from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import SHARED, parser_for, print_table

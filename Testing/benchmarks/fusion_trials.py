@@ -8,12 +8,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from shapecontour.fusion.pairs import rigid_fit
 from shapecontour.fusion.transforms import affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import read_landmarks
 

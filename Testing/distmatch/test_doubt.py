@@ -7,8 +7,8 @@ from benchmarks.daily_variants import reconstructed_implant
 from shapecontour import distmatch
 from shapecontour.distmatch.phantom import phantom_day
 from shapecontour.errors import InputError
-from shapecontour.geometry.image import Source
 from shapecontour.geometry.solids import ellipsoid
+from shapecontour.geometry.source import Source
 from shapecontour.shape.progress import finish
 
 

@@ -8,9 +8,9 @@ import pytest
 from shapecontour import distmatch
 from shapecontour.distmatch.phantom import phantom_day
 from shapecontour.errors import InputError
-from shapecontour.geometry.image import Source
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
+from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import read_model_file, write_model_file
 from shapecontour.shape.progress import finish

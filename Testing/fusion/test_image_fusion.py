@@ -10,10 +10,11 @@ from shapecontour.errors import InputError
 from shapecontour.fusion.between_mris import BINS, align_mris, mutual_information
 from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.source import Source
 from shapecontour.io.images import read_image
 from shapecontour.shape.progress import finish
 from Testing.benchmarks.fusion_trials import moved, roughened, slab, turn, with_implant

@@ -28,7 +28,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom_writer import write_series
-from shapecontour.io.images import dicom_source, read_dicom_files, read_image
+from shapecontour.io.images import read_dicom_files, read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures
 from shapecontour.shape.checks import require_scan
 
@@ -282,14 +282,7 @@ def test_too_many_voxels_are_refused_from_the_headers(tmp_path):
 def test_a_list_of_files_gives_the_image_and_a_source_to_export_with(ct, image, tmp_path):
     files = sorted(ct.iterdir(), reverse=True)
     assert np.array_equal(read_dicom_files(files).values, image.values)
-    source = dicom_source(files, "CT node")
-    assert (source.name, source.patient_id, source.modality, source.files) == (
-        "CT node",
-        "P1",
-        "CT",
-        image.source.files,
-    )
-    write_structures([Structure("Prostate", BALL)], Image(image.values, image.grid, source), tmp_path / "rs.dcm")
+    write_structures([Structure("Prostate", BALL)], read_dicom_files(files), tmp_path / "rs.dcm")
     assert read_structures(tmp_path / "rs.dcm", image)[0].region.volume_cc == pytest.approx(BALL.volume_cc, rel=0.02)
 
 

@@ -14,7 +14,8 @@ def test_principal_components_agree_with_the_singular_value_decomposition():
     components = principal_components(SAMPLES)
     _, values, vectors = np.linalg.svd((SAMPLES - SAMPLES.mean(0)).reshape(7, -1), full_matrices=False)
     assert np.allclose(np.abs(components.modes.reshape(6, -1)), np.abs(values[:6, None] * vectors[:6]) / np.sqrt(6))
-    assert np.allclose(components.instance(components.weights_of(SAMPLES[2])), SAMPLES[2])
+    weights = np.linalg.lstsq(components.modes.reshape(6, -1).T, (SAMPLES[2] - components.mean).ravel())[0]
+    assert np.allclose(components.instance(weights), SAMPLES[2])
 
 
 def test_the_fewest_modes_that_reach_the_variance_are_kept():

@@ -42,7 +42,7 @@ def register(commands: options.Commands) -> None:
 def _daily(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    return _run(study.DailyBatch(rois=arguments.roi, **given(arguments, "model", "method", "modes")), arguments)
+    return _run(study.DailyBatch(rois=arguments.rois, **given(arguments, "model", "method", "modes")), arguments)
 
 
 def _linked(arguments: argparse.Namespace) -> Report:

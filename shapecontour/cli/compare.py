@@ -55,15 +55,15 @@ def _compare(arguments: argparse.Namespace) -> Report:
         arguments.reference,
         arguments.image,
         labels=arguments.labels,
-        rois=arguments.roi,
+        rois=arguments.rois,
         series=arguments.series,
         tolerance=arguments.tolerance,
         allow_different_patient=arguments.allow_different_patient,
     )
     scores = {
         score.name: {
-            "result_name": score.result_name,
-            "reference_name": score.reference_name,
+            "result_name": score.result.name,
+            "reference_name": score.reference.name,
             **asdict(score.agreement),
         }
         for score in comparison.scores

@@ -32,7 +32,7 @@ def _convert(arguments: argparse.Namespace) -> Report:
         arguments.image,
         arguments.out,
         labels=arguments.labels,
-        rois=arguments.roi,
+        rois=arguments.rois,
         series=arguments.series,
         overwrite=arguments.overwrite,
         allow_different_patient=arguments.allow_different_patient,

@@ -63,7 +63,7 @@ def _train(arguments: argparse.Namespace) -> Report:
     start = distmatch.load_model(arguments.add_to) if arguments.add_to else None
     any_patient = arguments.allow_different_patient
     cases = distmatch.CaseFiles(
-        arguments.case, arguments.roi, arguments.labels, start.names if start else (), any_patient
+        arguments.case, arguments.rois, arguments.labels, start.names if start else (), any_patient
     )
     model = run_with_bar(
         distmatch.train(cases, start, population=arguments.population, allow_different_patient=any_patient)
@@ -97,11 +97,7 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
 def _segment(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
 
-    names = ("modes", "series", "picture", "labels", "allow_different_patient", "overwrite")
-    chosen = {name: getattr(arguments, name) for name in names}
-    report = run_with_bar(
-        distmatch.segment_files(arguments.image, arguments.model, arguments.out, arguments.method, **chosen)
-    )
+    report = run_with_bar(distmatch.segment_files(**options.as_keywords(arguments)))
     rows = [["Structure", "Volume (cc)", "Shift from planning" if "shift_note" in report else ""]]
     rows += [[name, f"{row['volume_cc']:.1f}", row.get("shift", "")] for name, row in report["structures"].items()]
     legend = ", ".join(f"{name}={value}" for name, value in report["labels"].items())

@@ -53,14 +53,14 @@ def _daily(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
     chosen = given(arguments, "methods", "modes", "population", "first_days")
-    return _run(study.DailyValidation(rois=arguments.roi, **chosen), arguments)
+    return _run(study.DailyValidation(rois=arguments.rois, **chosen), arguments)
 
 
 def _linked(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
     chosen = given(arguments, "kinds", "methods", "appearance", "route")
-    return _run(study.LinkedValidation(rois=arguments.roi, **chosen), arguments)
+    return _run(study.LinkedValidation(rois=arguments.rois, **chosen), arguments)
 
 
 def _run(plan: Validation, arguments: argparse.Namespace) -> Report:

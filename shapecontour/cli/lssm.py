@@ -76,9 +76,9 @@ def _train(arguments: argparse.Namespace) -> Report:
 
     kind, allowed = arguments.kind, arguments.allow_different_patient
     rows = read_cohort(arguments.cohort, linked.REQUIRED_COLUMNS[kind])
-    files = [value for row in rows for value in vars(row).values() if isinstance(value, Path)]
+    files = [path for row in rows for path in row.files.values()]
     check_output(arguments.out, arguments.overwrite, [arguments.cohort, linked.SHIPPED_MODEL, *files])
-    cases = [linked.read_case(row, kind, arguments.labels, arguments.roi, allowed) for row in rows]
+    cases = [linked.read_case(row, kind, arguments.labels, arguments.rois, allowed) for row in rows]
     steps = linked.train(cases, kind, appearance=arguments.appearance, allow_different_patient=allowed)
     model, seconds = run_with_bar(timed(steps))
     linked.save_model(model, arguments.out, arguments.overwrite)
@@ -100,8 +100,7 @@ def _train(arguments: argparse.Namespace) -> Report:
 def _segment(arguments: argparse.Namespace) -> Report:
     from shapecontour import linked
 
-    given = {name: value for name, value in vars(arguments).items() if name not in ("json", "handler")}
-    report = run_with_bar(linked.segment_files(**given))
+    report = run_with_bar(linked.segment_files(**options.as_keywords(arguments)))
     lines = []
     for name in ("mri", "ct"):
         if found := report.get(name):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from shapecontour.cli.report import Report
 
@@ -18,6 +18,11 @@ def add_command(
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(handler=handler)
     return parser
+
+
+def as_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options, for a job whose parameters have their names."""
+    return {name: value for name, value in vars(arguments).items() if name not in ("json", "handler")}
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +46,10 @@ def add_labels(parser: argparse.ArgumentParser) -> None:
 
 
 def add_roi(parser: argparse.ArgumentParser) -> None:
-    """Gives `arguments.roi` as a list of (new name, name in the file)."""
+    """Gives `arguments.rois` as a list of (new name, name in the file)."""
     parser.add_argument(
         "--roi",
+        dest="rois",
         type=_roi,
         action="append",
         default=[],

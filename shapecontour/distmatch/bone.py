@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
-from scipy.spatial.transform import Rotation
 
 from shapecontour.distmatch.sampling import binned, blurred, values_and_gradients
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
+from shapecontour.geometry.rigid import rigid_matrix
 
 OVERVIEW_MM = 3.0
 SEARCH_MM = 9.0
@@ -150,14 +150,11 @@ def _refined(to_scan: np.ndarray, probes: np.ndarray, wanted: np.ndarray, bone: 
         found, gradients = values_and_gradients(bone, points.T.astype(np.float32))
         residuals = expected * (found.sum() / expected.sum()) - found
         pivot = points.mean(0)
-        jacobian = np.column_stack([np.cross(points - pivot, gradients.T), gradients.T])
+        jacobian = np.column_stack([gradients.T, np.cross(points - pivot, gradients.T)])
         weighted = jacobian.T / (1 + (residuals / (3 * np.abs(residuals).mean() + 1e-3)) ** 2)
         step = np.linalg.solve(weighted @ jacobian + 1e-4 * np.eye(6), weighted @ residuals)
-        update = np.eye(4)
-        update[:3, :3] = Rotation.from_rotvec(step[:3]).as_matrix()
-        update[:3, 3] = pivot + step[3:] - update[:3, :3] @ pivot
-        to_scan = update @ to_scan
-        if 80 * np.abs(step[:3]).max() + np.abs(step[3:]).max() < 0.05:
+        to_scan = rigid_matrix(step, pivot) @ to_scan
+        if np.abs(step[:3]).max() + 80 * np.abs(step[3:]).max() < 0.05:
             break
     correlation = np.corrcoef(found, expected)[0, 1] if found.std() > 1e-4 else 0.0
     return to_scan, float(correlation)

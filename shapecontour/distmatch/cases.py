@@ -51,9 +51,19 @@ class CaseFiles(Sequence[Case]):
             *self.rois,
             *((name, name) for name in self.names if not any(same_name(name, new) for new, _ in self.rois)),
         ]
-        if self.labels and not rois:
-            rois = [(name, name) for name in self.labels if closest_named(found, name)]
-        return Case(image, list(pick_structures(found, rois, str(structures_path)).values()))
+        return picked_case(image, found, rois, self.labels, str(structures_path))
+
+
+def picked_case(
+    image: Image,
+    found: Sequence[Structure],
+    rois: Sequence[tuple[str, str]],
+    labels: Mapping[str, int] | None,
+    where: str,
+) -> Case:
+    """With the `rois`; without any, those that `labels` names; otherwise the prostate, rectum and bladder."""
+    rois = rois or [(name, name) for name in labels or () if closest_named(found, name)]
+    return Case(image, list(pick_structures(found, rois, where).values()))
 
 
 def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]:

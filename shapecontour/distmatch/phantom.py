@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from shapecontour.distmatch.cases import Case
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
+from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 

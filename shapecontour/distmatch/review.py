@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from shapecontour.distmatch.bone import Alignment
 from shapecontour.distmatch.model import Model
@@ -14,6 +13,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
+from shapecontour.geometry.rigid import degrees_turned
 from shapecontour.shape.checks import share_outside
 from shapecontour.shape.metal import shows_implant
 
@@ -32,7 +32,6 @@ MOST_SHIFT_MM = {"Bladder": 35.0}
 MOST_SHIFT_OTHERWISE_MM = 20.0
 CRUSHED_SHARE = 0.04
 STRAY_GAS_MM = 5.0
-FARTHEST_POINT_MM = 40.0
 
 
 def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> None:
@@ -47,13 +46,6 @@ def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequ
             )
 
 
-def require_within_reach(name: str, mesh: Mesh, points: np.ndarray) -> None:
-    if not np.isfinite(points).all() or KDTree(mesh.vertices).query(points)[0].max() > FARTHEST_POINT_MM:
-        raise InputError(
-            f"A point lies over {FARTHEST_POINT_MM:.0f} mm from {name}. Move it to the boundary, or delete it."
-        )
-
-
 def method_flags(method: str) -> Iterator[str]:
     if method == "global":
         yield "The global method cannot tell where an edge is, and is often off by several millimetres."
@@ -66,7 +58,7 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
         yield "The model was trained on other patients, so it knows nothing of this one's anatomy."
     elif alignment.correlation < SAME_BONES:
         yield "The bones match the planning scan poorly: the alignment failed, or this is another patient."
-    if np.trace(alignment.to_model[:3, :3]) < 1 + 2 * np.cos(np.radians(MOST_TURN_DEGREES)):
+    if degrees_turned(alignment.to_model) > MOST_TURN_DEGREES:
         yield f"The pelvis is turned by over {MOST_TURN_DEGREES:.0f} degrees from the planning scan."
     level, _, _ = overview.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]))
     if shows_implant(overview.part((level, slice(None), slice(None)))):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 
 
@@ -57,10 +56,3 @@ def blurred(image: Image, sigma: float) -> Image:
             along[:-1] += flow
             along[1:] -= flow
     return image.with_values(values)
-
-
-def moved(image: Image, matrix: np.ndarray) -> Image:
-    """The same voxels, placed by a rigid 4 x 4 matrix."""
-    rotation = matrix[:3, :3]
-    grid = Grid(image.grid.shape, rotation @ image.grid.origin + matrix[:3, 3], image.grid.axes @ rotation.T)
-    return Image(image.values, grid, image.source)

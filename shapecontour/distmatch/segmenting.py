@@ -18,7 +18,6 @@ from shapecontour.distmatch.guides import toward_points
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.regional import Guide, State, fit_regionally
-from shapecontour.distmatch.sampling import moved
 from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.distmatch.uncertainty import expected_errors
 from shapecontour.errors import InputError
@@ -28,9 +27,10 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.region import Deferred
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.shape.checks import require_same_patient, require_scan
+from shapecontour.geometry.source import require_same_patient
+from shapecontour.shape.checks import require_scan
 from shapecontour.shape.contouring import Contouring
-from shapecontour.shape.correction import bent_through
+from shapecontour.shape.correction import bent_through, require_within_reach
 from shapecontour.shape.progress import Progress, Steps, timed
 
 METHODS = ("regional", "global", "mean")
@@ -96,7 +96,7 @@ def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyCon
     require_scan(ct, "CT")
     overview = overview_of(ct)
     alignment = model.reference.align(overview)
-    ct, overview = moved(ct, alignment.to_model), moved(overview, alignment.to_model)
+    ct, overview = ct.moved(alignment.to_model), overview.moved(alignment.to_model)
     meshes = model.mean_surfaces
     review.require_coverage(model, ct, alignment, meshes)
     flags = (*ct.source.notes, *review.scan_flags(model, overview, alignment, meshes), *review.method_flags(method))
@@ -126,7 +126,7 @@ def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyC
         if np.size(given):
             index = model.names.index(name)
             points[index] = apply_affine(to_model, np.reshape(given, (-1, 3)))
-            review.require_within_reach(name, fit.meshes[index], points[index])
+            require_within_reach(name, fit.meshes[index], points[index])
     guided = fit
     if points and fit.state:
         guides = [*fit.gas, toward_points(model, points)]

@@ -18,7 +18,6 @@ from shapecontour.distmatch.model import Day, Model
 from shapecontour.distmatch.regional import fit_regionally, resting_state
 from shapecontour.distmatch.review import OTHER_BONES
 from shapecontour.distmatch.rings import corresponding_rings
-from shapecontour.distmatch.sampling import moved
 from shapecontour.distmatch.template import build_template
 from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.errors import InputError
@@ -26,9 +25,9 @@ from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.remeshing import even_surface
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.names import standard_name
-from shapecontour.shape.checks import require_same_patient
 from shapecontour.shape.progress import Progress, Steps, portion
 
 MOST_DAYS = 200
@@ -95,9 +94,9 @@ def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[
             "Check that it is the same patient, or train across patients with --population."
         )
     outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
-    part = near(moved(ct, alignment.to_model), [*outlines, *model.template.meshes])
+    part = near(ct.moved(alignment.to_model), [*outlines, *model.template.meshes])
     if not model.population:
-        part = like_reference(part, moved(overview, alignment.to_model), model.reference)
+        part = like_reference(part, overview.moved(alignment.to_model), model.reference)
     pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(outlines))
     for state in fit_regionally(model, pyramid, resting_state(model), [toward_outlines(model.template, outlines)]):
         yield Progress("Matching the template to the outlines", 0.6, state.cost)
@@ -125,7 +124,7 @@ def _recorded(
     pyramid: Sequence[Image],
     weights: np.ndarray,
 ) -> Model:
-    part = near(moved(ct, to_model), outlines)
+    part = near(ct.moved(to_model), outlines)
     bins = binned_intensities(part)
     carried = model.template.deformed(weights)
     day = Day(

@@ -1,6 +1,7 @@
 """MRI to CT registration. Every transform maps points of the CT to points of the MRI."""
 
 from shapecontour.fusion.carrying import carry_region, carry_structure
+from shapecontour.fusion.files import fuse_files
 from shapecontour.fusion.pipeline import Fusion, carry_structures, find_gland, fuse, review_transform
 from shapecontour.fusion.splines import PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import (
@@ -22,6 +23,7 @@ __all__ = [
     "find_gland",
     "fit_spline",
     "fuse",
+    "fuse_files",
     "read_transform",
     "review_transform",
     "to_ct",

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import SimpleITK as sitk
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.spatial.transform import Rotation
 
 from shapecontour.fusion.likeness import Evidence, along_axes, bells
-from shapecontour.fusion.pairs import TISSUE_REACH_MM, TISSUE_SHIFT_MM, Pairs, rigid_motions
+from shapecontour.fusion.pairs import TISSUE_REACH_MM, TISSUE_SHIFT_MM, Pairs
 from shapecontour.fusion.transforms import deformable_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.rigid import rigid_matrix, rigid_motions
 
 BUMP_SPACING = 0.8
 INDEPENDENT_SAMPLES_PER_CELL = 25.0
@@ -90,7 +90,7 @@ class Deformation:
         moved = moves(step).ravel()
         motion = compliance @ (pull.ravel() @ motions - moved @ resisted)
         self.weights += step.reshape(self.weights.shape)
-        self.rigid = self.rigid @ _rigid_matrix(motion, pivot)
+        self.rigid = self.rigid @ rigid_matrix(motion, pivot)
         distances = np.linalg.norm((moved + motions @ motion).reshape(-1, 3)[:cell_count], axis=1)
         return float(np.average(distances, weights=evidence.seen))
 
@@ -106,10 +106,3 @@ class Deformation:
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("nij,nj->ni", matrices, vectors))
-
-
-def _rigid_matrix(motion: np.ndarray, pivot: np.ndarray) -> np.ndarray:
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(motion[3:]).as_matrix()
-    matrix[:3, 3] = pivot + motion[:3] - matrix[:3, :3] @ pivot
-    return matrix

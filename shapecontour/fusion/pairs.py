@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.rigid import rigid_fit, rigid_motions
 from shapecontour.io.landmarks import Landmarks
 
 FEWEST_PAIRS = 4
@@ -79,15 +80,6 @@ def require_spread(pairs: Pairs) -> None:
             )
 
 
-def rigid_fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The 4 x 4 rotation and shift that brings `source` closest to `target`."""
-    left, _, right = np.linalg.svd((target - target.mean(0)).T @ (source - source.mean(0)))
-    matrix = np.eye(4)
-    matrix[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-    matrix[:3, 3] = target.mean(0) - matrix[:3, :3] @ source.mean(0)
-    return matrix
-
-
 def find_problems(pairs: Pairs) -> dict[int, str]:
     """The pairs that the others contradict, each with "misplaced" or "swapped with ..."."""
     limit = WORST_SURPRISE * np.sqrt(2 * TISSUE_SHIFT_MM**2 + pairs.variance)
@@ -126,12 +118,6 @@ def _surprises(pairs: Pairs) -> np.ndarray:
     pulls = (precision @ shifts.ravel()).reshape(count, 3)
     own = precision.reshape(count, 3, count, 3)[np.arange(count), :, np.arange(count)]
     return np.asarray(np.sqrt(np.einsum("ni,nij,nj->n", pulls, np.linalg.inv(own), pulls)))
-
-
-def rigid_motions(offsets: np.ndarray) -> np.ndarray:
-    """How points at `offsets` from a pivot move with a shift and a small rotation vector: shaped (..., 3, 6)."""
-    turning = np.stack([np.cross(axis, offsets) for axis in np.eye(3)], -1)
-    return np.concatenate([np.broadcast_to(np.eye(3), turning.shape), turning], -1)
 
 
 def _only_in_one(label: str, first: list[str], second: list[str]) -> bool:

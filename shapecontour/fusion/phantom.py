@@ -11,9 +11,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance

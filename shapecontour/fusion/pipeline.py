@@ -13,17 +13,18 @@ from shapecontour.errors import InputError
 from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
 from shapecontour.fusion.carrying import carry_structure
-from shapecontour.fusion.pairs import rigid_fit
 from shapecontour.fusion.registration import register, register_from_anywhere
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import CLICK_ERROR_MM, LEAST_JACOBIAN, PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import followed_by, jacobian_range, require_usable, shared_points, to_mri
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
+from shapecontour.geometry.rigid import rigid_fit
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.io.names import candidates
-from shapecontour.shape.checks import require_on_image, require_same_patient, require_scan, share_outside
+from shapecontour.shape.checks import require_on_image, require_scan, share_outside
 from shapecontour.shape.contouring import Contouring
 from shapecontour.shape.progress import Progress, Steps, portion, timed
 

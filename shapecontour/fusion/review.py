@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.spatial.transform import Rotation
 
 from shapecontour.errors import InputError
 from shapecontour.fusion.carrying import carry_region
@@ -18,6 +17,7 @@ from shapecontour.fusion.transforms import jacobian_range, to_ct, to_mri
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
+from shapecontour.geometry.rigid import degrees_turned
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.shape.checks import share_outside
 from shapecontour.shape.metal import shows_implant
@@ -63,7 +63,7 @@ def images(match: Match, scans: Scans) -> list[str]:
         )
     elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or match.bone_bending_mm > MOST_BONE_BENDING_MM:
         flags.append("The bones of the MRI do not fit those of the CT. The scans may be of different patients.")
-    elif (degrees := np.degrees(Rotation.from_matrix(rigid[:3, :3]).magnitude())) > MOST_TURN_DEGREES:
+    elif (degrees := degrees_turned(rigid)) > MOST_TURN_DEGREES:
         flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
     if shows_implant(scans.ct.part(near)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -34,10 +34,9 @@ class Scans:
 
     def through(self, planning_mri: Image, to_planning: np.ndarray) -> Scans:
         """With the planning MRI for the wide view, and this MRI moved on to it for the detail."""
-        planning, grid = _working_copy(planning_mri), self.mri.grid
-        moved = Grid(grid.shape, apply_affine(to_planning, grid.origin), grid.axes @ to_planning[:3, :3].T)
-        _, order = linear_sum_assignment(np.abs(planning.grid.directions @ moved.directions.T), maximize=True)
-        detail = _transposed(replace(self.mri, grid=moved), order)
+        planning, moved = _working_copy(planning_mri), self.mri.moved(to_planning)
+        _, order = linear_sum_assignment(np.abs(planning.grid.directions @ moved.grid.directions.T), maximize=True)
+        detail = moved.transposed(order)
         return Scans(planning, detail, self.ct, apply_affine(to_planning, self.focus))
 
     def cells(self, rigid: np.ndarray, side: float) -> Grid:
@@ -64,10 +63,5 @@ class Scans:
 
 def _working_copy(mri: Image) -> Image:
     """Shrunk, in units of its own spread, with the thick axis first."""
-    small = _transposed(shrunk(mri, WORKING_SPACING_MM), np.argsort(-mri.grid.spacing.round(2), kind="stable"))
-    return small.with_values(small.values / max(float(small.values.std()), 1e-30))
-
-
-def _transposed(image: Image, order: np.ndarray) -> Image:
-    values = np.ascontiguousarray(image.values.transpose(order))
-    return Image(values, Grid(values.shape, image.grid.origin, image.grid.axes[order]), image.source)
+    small = shrunk(mri, WORKING_SPACING_MM).transposed(np.argsort(-mri.grid.spacing.round(2), kind="stable").tolist())
+    return small.with_values(np.ascontiguousarray(small.values) / max(float(small.values.std()), 1e-30))

@@ -11,10 +11,11 @@ import SimpleITK as sitk
 from scipy.interpolate import RBFInterpolator
 
 from shapecontour.errors import InputError
-from shapecontour.fusion.pairs import Pairs, find_problems, pair_up, require_spread, rigid_fit
+from shapecontour.fusion.pairs import Pairs, find_problems, pair_up, require_spread
 from shapecontour.fusion.transforms import deformable_transform, jacobian_range_of
 from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.landmarks import Landmarks
 
 Shift: TypeAlias = Callable[[np.ndarray], np.ndarray]

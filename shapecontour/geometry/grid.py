@@ -89,5 +89,15 @@ class Grid:
     def padded(self, voxels: int) -> Grid:
         return Grid(tuple(size + 2 * voxels for size in self.shape), self.to_points([-voxels] * 3), self.axes)
 
+    def spanning(self, points: np.ndarray) -> Grid:
+        """The same lattice, cut or continued so that it just holds the points."""
+        indices = self.to_indices(points)
+        low, high = np.floor(indices.min(0)), np.ceil(indices.max(0))
+        return Grid(tuple((high - low + 1).astype(int).tolist()), self.to_points(low), self.axes)
+
+    def transformed(self, matrix: np.ndarray) -> Grid:
+        """Moved by a 4 x 4 affine matrix."""
+        return Grid(self.shape, matrix[:3, :3] @ self.origin + matrix[:3, 3], self.axes @ matrix[:3, :3].T)
+
     def matches(self, other: Grid) -> bool:
         return self.shape == other.shape and np.allclose(self.corners(), other.corners(), atol=1e-2)

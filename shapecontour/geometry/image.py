@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import scipy
@@ -11,26 +11,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from shapecontour.geometry.grid import Grid
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a scan came from. `name` is for messages; the DICOM fields are empty for other formats."""
-
-    name: str = "the scan"
-    files: tuple[Path, ...] = ()
-    modality: str = ""
-    patient_id: str = ""
-    date: str = ""
-    frame_of_reference: str = ""
-    series_uid: str = ""
-    notes: tuple[str, ...] = ()
-    """Reasons to check the scan itself, such as a missing slice."""
-
-    @property
-    def iso_date(self) -> str:
-        """Like 2026-03-02; empty if the scan has no date."""
-        return f"{self.date[:4]}-{self.date[4:6]}-{self.date[6:]}" if len(self.date) == 8 else ""
+from shapecontour.geometry.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +27,11 @@ class Image:
         return cls(sitk.GetArrayFromImage(image), grid, source or Source())
 
     def to_sitk(self) -> sitk.Image:
-        image = sitk.GetImageFromArray(self.values.view(np.uint8) if self.values.dtype == bool else self.values)
+        values = self.values.view(np.uint8) if self.values.dtype == bool else self.values
+        image = sitk.GetImageFromArray(values, isVector=False)
+        if values.ndim > 3:
+            # ITK would clear a new vector image voxel by voxel, which takes several times as long as writing it.
+            image = image.ToVectorImage()
         origin, spacing, direction = sitk_geometry(self.grid)
         image.SetOrigin(origin)
         image.SetSpacing(spacing)
@@ -58,6 +43,15 @@ class Image:
 
     def part(self, box: tuple[slice, ...]) -> Image:
         return replace(self, values=self.values[box], grid=self.grid.part(box))
+
+    def moved(self, matrix: np.ndarray) -> Image:
+        """The same voxels, placed by a 4 x 4 matrix."""
+        return replace(self, grid=self.grid.transformed(matrix))
+
+    def transposed(self, order: Sequence[int]) -> Image:
+        """The same voxels in the same places, with the array's axes in another order."""
+        values = self.values.transpose(order)
+        return Image(values, Grid(values.shape, self.grid.origin, self.grid.axes[list(order)]), self.source)
 
     def sample(self, points: ArrayLike, order: int = 1) -> np.ndarray:
         """Values at points shaped (..., 3). Past the edge, the edge's value holds."""
@@ -102,6 +96,17 @@ class Image:
             outside is None,
         )
         return Image(sitk.GetArrayFromImage(result), grid, self.source)
+
+
+def thinned(values: np.ndarray) -> np.ndarray:
+    """Enough voxels, evenly spread, to tell what kind of image this is."""
+    return values[tuple(slice(None, None, max(size // 48, 1)) for size in values.shape)]
+
+
+def in_hounsfield_units(values: np.ndarray) -> bool:
+    """Fat and air are negative in Hounsfield units; magnitude MRI never is."""
+    sample = thinned(values)
+    return bool(np.mean(sample < -40) > 0.01 and np.mean(np.abs(sample) < 100) > 0.01)
 
 
 def sitk_geometry(grid: Grid) -> tuple[list[float], list[float], list[float]]:

@@ -54,8 +54,10 @@ class LevelSet(Region):
         contouring.ComputeScalarsOff()
         contouring.Update()
         in_voxels = Mesh.from_polydata(contouring.GetOutput())
-        mesh = in_voxels.with_vertices(self.field.grid.to_points(in_voxels.vertices[:, ::-1] - 1))
-        return mesh if mesh.volume_cc >= 0 else Mesh(mesh.vertices, mesh.triangles[:, ::-1])
+        grid = self.field.grid
+        # VTK's triangles face the lower values, and a grid of the other hand turns them over.
+        winding = 1 if np.linalg.det(grid.axes[::-1]) < 0 else -1
+        return Mesh(grid.to_points(in_voxels.vertices[:, ::-1] - 1), in_voxels.triangles[:, ::winding])
 
 
 class Voxels(LevelSet):

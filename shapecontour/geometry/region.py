@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +22,9 @@ class Region(ABC):
     def surface(self) -> Mesh:
         """The closed boundary. It has no vertices if the region is empty."""
 
-    @abstractmethod
     def mask(self, grid: Grid) -> np.ndarray:
         """Which voxel centres of `grid` lie inside."""
+        return self.surface().mask(grid)
 
     def outlines(self, normal: np.ndarray, heights: np.ndarray) -> list[list[np.ndarray]]:
         """For each plane `point @ normal == height`, its closed loops of points. Heights ascend."""
@@ -46,10 +47,7 @@ class Deferred(Region):
     """A surface that is built only if someone looks at it, such as one step of a fit."""
 
     def __init__(self, build: Callable[[], Mesh]) -> None:
-        self._build = build
+        self._build = cache(build)
 
     def surface(self) -> Mesh:
         return self._build()
-
-    def mask(self, grid: Grid) -> np.ndarray:
-        return self.surface().mask(grid)

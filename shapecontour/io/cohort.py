@@ -29,6 +29,11 @@ class CohortRow:
     mri_landmarks: Path | None = None
     ct_landmarks: Path | None = None
 
+    @property
+    def files(self) -> dict[str, Path]:
+        """By column, for the columns that are filled."""
+        return {column: path for column in FILE_COLUMNS if (path := getattr(self, column))}
+
 
 def read_cohort(path: Path, required: Sequence[str] = ()) -> list[CohortRow]:
     """The table's rows, each with a value in every `required` column. Files are not opened."""

@@ -26,6 +26,7 @@ from shapecontour.io.names import (
     standard_name,
     what_it_holds,
 )
+from shapecontour.io.picking import merged
 from shapecontour.io.rtstruct_reader import require_same_space
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
 
@@ -37,8 +38,8 @@ Rois = Sequence[tuple[str, str]]
 @dataclass(frozen=True)
 class Score:
     name: str
-    result_name: str
-    reference_name: str
+    result: Structure
+    reference: Structure
     agreement: Agreement
 
 
@@ -114,7 +115,7 @@ def compare_structures(
             raise InputError(f"{name} covers no voxel of the image. Choose the scan that it was drawn on.")
         if grid and measured.volume_cc + measured.reference_volume_cc < 0.95 * sum(r.volume_cc for r in regions):
             notes.append(f"{name}: only the part that the image's voxels cover was compared.")
-        scores.append(Score(name, result.name, reference.name, measured))
+        scores.append(Score(name, result, reference, measured))
         notes += [*result.notes, *reference.notes]
     used = {structure for pair in pairs.values() for structure in pair}
     left = [tuple(s.name for s in side if s not in used and not s.region.is_empty) for side in (results, references)]
@@ -160,7 +161,7 @@ def _as_one_structure(
         return own
     if len(own) > 1:
         notes.append(f"All {len(own)} values of {file.path} count as one structure. To pick one, use --labels.")
-    return [file.everything(names[0])]
+    return [merged(own, names[0]) if own else Structure(names[0], Contours.empty())]
 
 
 def _picked(structures: Sequence[Structure], names: Sequence[str], where: str) -> Structure:
@@ -182,9 +183,6 @@ def _own_grid(regions: Sequence[Region], points: np.ndarray, name: str) -> Grid:
             directions = plane_directions(region.normal)
             origin = np.array([region.heights[0], 0.137, 0.137]) @ directions
             lattices.append(Grid((1, 1, 1), origin, directions * steps))
-    lattice = lattices[0] if lattices else Grid.covering(points, pixel)
-    indices = lattice.to_indices(points)
-    low, high = np.floor(indices.min(0)), np.ceil(indices.max(0))
-    shape = tuple((high - low + 1).astype(int).tolist())
-    require_voxel_count(shape, f"The box around both outlines of {name}")
-    return Grid(shape, lattice.to_points(low), lattice.axes)
+    grid = (lattices[0] if lattices else Grid.covering(points, pixel)).spanning(points)
+    require_voxel_count(grid.shape, f"The box around both outlines of {name}")
+    return grid

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
-from shapecontour.io.names import closest_named, pick_structures
+from shapecontour.io.names import closest_named, is_unnamed, pick_structures
+from shapecontour.io.picking import merged
 from shapecontour.io.structures import (
     LABEL_MAP,
     Labels,
@@ -48,8 +49,13 @@ def convert(
     image = read_image(image_path, series, preferred=file.references, pixels=False)
     check_structures_output(out, image, overwrite, [file.path])
     structures = everything = file.structures(image, labels, allow_different_patient)
-    if file.format == LABEL_MAP and not labels and len(rois) == 1 and not closest_named(everything, rois[0][1]):
-        structures = everything = [file.everything(rois[0][1])]
+    if (
+        file.format == LABEL_MAP
+        and is_unnamed(everything)
+        and len(rois) == 1
+        and not closest_named(everything, rois[0][1])
+    ):
+        structures = everything = [merged(everything, rois[0][1])]
     if labels and not rois and LABEL_MAP in (kind, file.format):
         rois = [(name, name) for name in labels]
     if rois:

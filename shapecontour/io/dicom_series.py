@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +70,13 @@ def series_of_files(files: Iterable[Path], name: str) -> Series:
     return _choose([header for file in dict.fromkeys(files) if (header := read_header(Path(file)))], name, None, ())
 
 
+def referenced(found: Sequence[Series], uids: Collection[str]) -> list[Series]:
+    """The series that these UIDs name most closely; all of them if they name none."""
+    for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
+        found = [series for series in found if any(getattr(file, identifier) in uids for file in series.files)] or found
+    return list(found)
+
+
 def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred: Iterable[str]) -> Series:
     found = group_series(headers, name)
     if not found:
@@ -84,9 +91,7 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
         ]
         if not found:
             raise InputError(f"{name} has no series {wanted}. Pick one of these with --series: {listing}.")
-    uids = set(preferred)
-    for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
-        found = [series for series in found if any(getattr(file, identifier) in uids for file in series.files)] or found
+    found = referenced(found, set(preferred))
     if len(found) > 1:
         listing = "; ".join(series.summary for series in found)
         raise InputError(f"{name} holds {len(found)} series. Pick one by number or UID with --series: {listing}.")

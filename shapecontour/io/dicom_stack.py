@@ -10,7 +10,7 @@ import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Source
+from shapecontour.geometry.source import Source
 from shapecontour.io.dicom_files import Frame, damage
 from shapecontour.io.dicom_pixels import read_frames
 from shapecontour.io.dicom_series import Series, series_of_files

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import scipy
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image
 from shapecontour.io.dicom_files import is_dicom
 from shapecontour.io.dicom_pixels import AIR_HU, read_frames
 from shapecontour.io.dicom_series import Series, find_series, series_of_files
@@ -51,11 +50,6 @@ def _unsheared(image: Image) -> Image:
 
 def read_dicom_files(files: Iterable[Path], name: str = "the scan") -> Image:
     return read_series(series_of_files(files, name))
-
-
-def dicom_source(files: Iterable[Path], name: str = "the scan") -> Source:
-    """What an image that was loaded from these files needs for RTSTRUCT export. Reads only headers."""
-    return replace(arrange(series_of_files(files, name)).source, name=name)
 
 
 def read_series(series: Series, pixels: bool = True) -> Image:

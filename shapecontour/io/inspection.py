@@ -12,7 +12,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
 from shapecontour.io import landmarks
-from shapecontour.io.cohort import FILE_COLUMNS, read_cohort
+from shapecontour.io.cohort import read_cohort
 from shapecontour.io.dicom_files import Header, damage, headers_in, is_dicom, read_header
 from shapecontour.io.dicom_series import Series, find_series, group_series
 from shapecontour.io.dicom_stack import arrange
@@ -175,18 +175,14 @@ def _landmarks(path: Path) -> Facts:
 
 def _cohort(path: Path) -> Facts:
     rows = read_cohort(path)
-    files = [{column: file for column in FILE_COLUMNS if (file := getattr(row, column))} for row in rows]
     return {
         "kind": "cohort",
         "path": str(path),
-        "rows": [
-            {"patient": row.patient, **{column: str(file) for column, file in own.items()}}
-            for row, own in zip(rows, files, strict=True)
-        ],
+        "rows": [{"patient": row.patient, **{column: str(file) for column, file in row.files.items()}} for row in rows],
         "problems": [
             f"Line {row.line}: {file} does not exist."
-            for row, own in zip(rows, files, strict=True)
-            for file in own.values()
+            for row in rows
+            for file in row.files.values()
             if not file.exists()
         ],
     }

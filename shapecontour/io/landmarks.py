@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import csv
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,6 +27,7 @@ TO_LPS = {"LPS": (1, 1, 1), "1": (1, 1, 1), "RAS": (-1, -1, 1), "0": (-1, -1, 1)
 MILLIMETRES = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1000.0}
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 FCSV_DEFINED = "2"
+Given = TypeVar("Given")
 Placed = list[tuple[str, list[float] | None]]
 
 
@@ -34,6 +37,17 @@ class Landmarks:
     labels: tuple[str, ...]
     unplaced: tuple[int, ...] = ()
     """Where the file lists a point that has no position, counted from 0. Such points are left out."""
+
+
+def both_or_neither(on_mri: Given | None, on_ct: Given | None) -> tuple[Given, Given] | None:
+    """A case's two point lists, whatever form they take."""
+    if bool(on_mri) != bool(on_ct):
+        raise InputError("Landmarks are given on one scan only. Give them on both, or on neither.")
+    return (on_mri, on_ct) if on_mri and on_ct else None
+
+
+def read_landmark_pair(paths: Sequence[Path] | None) -> tuple[Landmarks, Landmarks] | None:
+    return (read_landmarks(paths[0]), read_landmarks(paths[1])) if paths else None
 
 
 def read_landmarks(path: Path) -> Landmarks:

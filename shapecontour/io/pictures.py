@@ -11,7 +11,7 @@ from PIL import Image as Pillow
 from PIL import ImageDraw
 
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image
+from shapecontour.geometry.image import Image, in_hounsfield_units
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.names import colour_of
 from shapecontour.io.output import whole_file
@@ -35,7 +35,7 @@ def draw_contours(image: Image, structures: Sequence[Structure], references: Seq
     middle, width = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).max() + 40
     focus = drawn[0][0].region.centroid if drawn else middle
     around = image.part(image.grid.box_around(middle + np.array([[-1], [1]]) * width / 2, 5.0))
-    is_ct = image.source.modality == "CT" or (not image.source.modality and around.values.min() < -40)
+    is_ct = image.source.modality == "CT" or (not image.source.modality and in_hounsfield_units(around.values))
     low, high = CT_WINDOW if is_ct else np.percentile(around.values, [1, 99.5])
 
     picture = Pillow.new("RGB", (PANEL_PIXELS * len(VIEWS), PANEL_PIXELS))

@@ -15,6 +15,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.contours_stacking import Slices, area_vectors, group_on_planes, own_spacing, stack
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io import limits
 from shapecontour.io.dicom_files import UNDEFINED_LENGTH, numbers, parsing, read_dataset, text
@@ -128,8 +129,7 @@ def structures_of(
 
 
 def require_same_space(first: StructureSet, second: StructureSet, allow_different_patient: bool = False) -> None:
-    if not allow_different_patient:
-        _require_same_patient(first.path, first.patient_id, str(second.path), second.patient_id)
+    require_same_patient([(str(one.path), one.patient_id) for one in (first, second)], allow_different_patient)
     frames = [{roi.frame_of_reference for roi in one.rois} - {""} for one in (first, second)]
     if all(frames) and frames[0].isdisjoint(frames[1]):
         raise InputError(
@@ -137,19 +137,11 @@ def require_same_space(first: StructureSet, second: StructureSet, allow_differen
         )
 
 
-def _require_same_patient(path: Path, patient_id: str, other: str, other_id: str) -> None:
-    if patient_id and other_id and patient_id != other_id:
-        raise InputError(
-            f"{path} (patient ID {patient_id}) and {other} (patient ID {other_id}) belong to different patients. "
-            "Check the choice, or for research allow different patients (--allow-different-patient)."
-        )
-
-
 def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_patient: bool) -> list[Roi]:
     """The ROIs in another frame of reference than the image's. A set that has no others is refused."""
     source, drawn = image.source, [roi for roi in structure_set.rois if roi.loops]
-    if not allow_different_patient:
-        _require_same_patient(structure_set.path, structure_set.patient_id, source.name, source.patient_id)
+    owners = [(str(structure_set.path), structure_set.patient_id), (source.name, source.patient_id)]
+    require_same_patient(owners, allow_different_patient)
     own = ("", source.frame_of_reference)
     foreign = [roi for roi in drawn if source.frame_of_reference and roi.frame_of_reference not in own]
     if foreign and foreign == drawn:

@@ -12,14 +12,13 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom_files import damage, headers_in, is_dicom
 from shapecontour.io.dicom_stack import Stack, stack_of
 from shapecontour.io.images import read_image
 from shapecontour.io.labelmaps import label_values, name_values, paint, split_values
-from shapecontour.io.names import UNNAMED_PREFIX, pick_structures, same_name
 from shapecontour.io.output import check_output
+from shapecontour.io.picking import one_structure
 from shapecontour.io.rtstruct_reader import StructureSet, read_structure_set, structures_of
 from shapecontour.io.rtstruct_writer import write_rtstruct
 from shapecontour.io.segnrrd import FLAGS_FIELD, read_segments, segment_numbers, write_segments
@@ -65,11 +64,6 @@ class StructureFile:
             return read_segments(self.voxels, self.fields, self.path)
         return name_values(split_values(self.voxels.values, self.voxels.grid, self.path), self.voxels.grid, labels)
 
-    def everything(self, name: str) -> Structure:
-        """Every non-zero value of a label map as one structure."""
-        assert self.voxels
-        return Structure(name, Voxels(self.voxels.values > 0.5, self.voxels.grid))
-
 
 def open_structures(path: Path) -> StructureFile:
     """`path` is a file, or a folder that holds one RTSTRUCT."""
@@ -112,21 +106,8 @@ def read_one_structure(
     *,
     allow_different_patient: bool = False,
 ) -> Structure:
-    """The structure that a job is about. In a plain label map without `labels` it is every non-zero value."""
-    file = open_structures(path)
-    structures = file.structures(image, labels, allow_different_patient)
-    if file.format == LABEL_MAP and not labels and not any(UNNAMED_PREFIX in old for _, old in rois):
-        name, rois = rois[0][0] if len(rois) == 1 else name, ()
-        structures = [file.everything(name)]
-    elif len(structures) == 1 and not rois and structures[0].name.startswith(("Segment_", UNNAMED_PREFIX)):
-        rois = [(name, structures[0].name)]
-    wanted = [roi for roi in rois if same_name(roi[0], name)] or list(rois)
-    if len(wanted) > 1:
-        raise InputError(f"This job takes one structure from {path}. Give one --roi, like --roi {name}=NAME.")
-    [structure] = pick_structures(structures, wanted, str(path), [name]).values()
-    if structure.region.is_empty:
-        raise InputError(f"{structure.name} is empty in {path}. Contour it, or pick another with --roi.")
-    return structure
+    structures = read_structures(path, image, labels, allow_different_patient=allow_different_patient)
+    return one_structure(structures, str(path), name, rois)
 
 
 def output_format(path: Path) -> str:

@@ -14,7 +14,8 @@ import SimpleITK as sitk
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import Source
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import whole_file
 

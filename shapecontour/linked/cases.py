@@ -9,13 +9,15 @@ from pathlib import Path
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.images import read_image
-from shapecontour.io.landmarks import Landmarks, read_landmarks
-from shapecontour.io.structures import open_structures, read_one_structure
+from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmark_pair
+from shapecontour.io.picking import one_structure
+from shapecontour.io.structures import open_structures
 from shapecontour.linked.shapes import MRI
-from shapecontour.shape.checks import require_on_image, require_same_patient, require_scan
+from shapecontour.shape.checks import require_on_image, require_scan
 
 # The cohort columns that each kind of model needs in every row.
 REQUIRED_COLUMNS = {
@@ -58,21 +60,16 @@ def read_case(
     def outlined(image_path: Path | None, path: Path | None) -> tuple[Image | None, Structure | None]:
         if path is None:
             return read_image(image_path) if image_path else None, None
-        image = read_image(image_path, preferred=open_structures(path).references) if image_path else None
-        return image, read_one_structure(
-            path, image, labels=labels, rois=rois, allow_different_patient=allow_different_patient
-        )
+        file = open_structures(path)
+        image = read_image(image_path, preferred=file.references) if image_path else None
+        return image, one_structure(file.structures(image, labels, allow_different_patient), str(path), rois=rois)
 
     with naming(row.patient):
         on_mri = outlined(row.mri, row.mri_structures) if kind != "ct" else (None, None)
         on_ct = outlined(row.ct, None if kind == "fused" else row.ct_structures) if kind != "mri" else (None, None)
         if kind != "fused":
             return Case(row.patient, *on_mri, *on_ct)
-        landmarks = None
-        if row.mri_landmarks and row.ct_landmarks:
-            landmarks = read_landmarks(row.mri_landmarks), read_landmarks(row.ct_landmarks)
-        elif row.mri_landmarks or row.ct_landmarks:
-            raise InputError("Landmarks are given on one scan only. Fill both landmark columns, or neither.")
+        landmarks = read_landmark_pair(both_or_neither(row.mri_landmarks, row.ct_landmarks))
         return Case(row.patient, *on_mri, *on_ct, read_image(row.planning_mri) if row.planning_mri else None, landmarks)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
-from shapecontour.io.landmarks import read_landmarks
+from shapecontour.io.landmarks import read_landmark_pair
 from shapecontour.io.structures import check_structures_output, write_structures, written_labels
 from shapecontour.linked.model import load_model
 from shapecontour.linked.segmenting import segment
@@ -55,7 +55,7 @@ def segment_files(
         loaded,
         method,
         planning_mri=planning_scan,
-        landmarks=(read_landmarks(landmarks[0]), read_landmarks(landmarks[1])) if landmarks else None,
+        landmarks=read_landmark_pair(landmarks),
         transform=fusion.read_transform(transform, mri_scan, ct_scan) if transform and mri_scan and ct_scan else None,
         mri_centre=mri_centre,
         ct_centre=ct_centre,

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from shapecontour import fusion
-from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.region import Region
-from shapecontour.linked.shapes import Shape, ShapeModel
+from shapecontour.geometry.region import Deferred
+from shapecontour.linked.shapes import CT, MRI, Shape, ShapeModel
+from shapecontour.shape.progress import Progress
 
 ROUTES = ("carried", "linked", "unchanged")
 FRAME_POINTS = 45.0 * np.concatenate([np.eye(3), -np.eye(3)])
@@ -45,20 +44,9 @@ class Placement:
         shape = self.shapes.linked_surface(surface, fitted) if self.route == "linked" else surface
         return shape.with_vertices((shape.vertices - shape.centroid) @ turn.T + centre)
 
-
-@dataclass(frozen=True, eq=False)
-class Placed(Region):
-    """A step of the fit as it lies on the CT. It is worked out only if someone draws it."""
-
-    placement: Placement
-    shape: Shape
-
-    def surface(self) -> Mesh:
-        return self._surface
-
-    def mask(self, grid: Grid) -> np.ndarray:
-        return self._surface.mask(grid)
-
-    @cached_property
-    def _surface(self) -> Mesh:
-        return self.placement.on_ct(self.shape.surface(), self.shape)
+    def on_both(self, progress: Progress) -> Progress:
+        """A step of the MRI's fit, with the same shape as it lies on the CT."""
+        shape = progress.surfaces.get(MRI)
+        if not isinstance(shape, Shape):
+            return progress
+        return replace(progress, surfaces={MRI: shape, CT: Deferred(lambda: self.on_ct(shape.surface(), shape))})

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked import review
 from shapecontour.linked.fitting import Fit, fit_ct, fit_mri
 from shapecontour.linked.model import LinkedModel, load_model
-from shapecontour.linked.placement import ROUTES, Placed, Placement
-from shapecontour.linked.shapes import CT, MRI, Shape
-from shapecontour.shape.checks import require_same_patient, require_scan, share_outside
-from shapecontour.shape.correction import bent_through
-from shapecontour.shape.progress import Progress, Steps, portion, timed
+from shapecontour.linked.placement import ROUTES, Placement
+from shapecontour.linked.shapes import CT, MRI
+from shapecontour.shape.checks import require_scan, share_outside
+from shapecontour.shape.correction import bent_through, require_within_reach
+from shapecontour.shape.progress import Progress, Steps, portion, relayed, timed
 
 METHODS = ("learned", "intensity")
 NAME = "Prostate"
 PLACEMENT_ERROR_MM = 1.0
 MOST_OUTSIDE_CT = 0.02
-FARTHEST_POINT_MM = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,8 @@ def _from_mri(
     landmarks: tuple[Landmarks, Landmarks] | None,
 ) -> Steps[Segmentation]:
     fuses = placement and (placement.transform is not None or landmarks or placement.centre is None)
-    fit = yield from portion(_with_ct(fit_mri(model, mri, method, centre), placement), 0.0, 0.4 if fuses else 0.95)
+    fitting = relayed(fit_mri(model, mri, method, centre), partial(_with_ct, placement))
+    fit = yield from portion(fitting, 0.0, 0.4 if fuses else 0.95)
     gland = _gland(fit)
     mri_flags = (*mri.source.notes, *fit.flags)
     if placement is None:
@@ -153,17 +154,10 @@ def _on_ct_alone(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[Seg
     return Segmentation(None, gland, (), (*fit.flags, *_ct_flags(gland, ct)), fit)
 
 
-def _with_ct(steps: Steps[Fit], placement: Placement | None) -> Steps[Fit]:
-    """Adds the CT's surface to each step of the fit, if its place is known by then."""
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as end:
-            return end.value
-        shape = progress.surfaces.get(MRI)
-        if placement and isinstance(shape, Shape) and (placement.transform is not None or placement.centre is not None):
-            progress = replace(progress, surfaces={MRI: shape, CT: Placed(placement, shape)})
-        yield progress
+def _with_ct(placement: Placement | None, progress: Progress) -> Progress:
+    """Adds the CT's surface to a step of the fit, if its place is known by then."""
+    is_placed = placement and (placement.transform is not None or placement.centre is not None)
+    return placement.on_both(progress) if placement and is_placed else progress
 
 
 def _gland(fit: Fit) -> Structure:
@@ -180,11 +174,7 @@ def _bent(gland: Structure, points: np.ndarray) -> Structure:
     if not len(points):
         return gland
     surface = gland.region.surface()
-    if not np.isfinite(points).all() or KDTree(surface.vertices).query(points)[0].max() > FARTHEST_POINT_MM:
-        raise InputError(
-            f"A point lies more than {FARTHEST_POINT_MM:.0f} mm from the contour. Remove it or, if the contour "
-            "misses the gland, give the gland's centre and contour again."
-        )
+    require_within_reach(gland.name, surface, points)
     return replace(gland, region=bent_through(surface, points), corrected=True)
 
 

@@ -69,9 +69,6 @@ class Shape(Region):
     def surface(self) -> Mesh:
         return self._surface
 
-    def mask(self, grid: Grid) -> np.ndarray:
-        return self._surface.mask(grid)
-
     def template_distance(self, points: np.ndarray) -> np.ndarray:
         return self.half.field(self.weights).sample(apply_affine(self.pose.inverse, points))
 

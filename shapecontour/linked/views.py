@@ -45,9 +45,8 @@ def upright(image: Image) -> Image:
     """The same voxels, with the array's axes ordered and flipped to run most nearly up, back and left."""
     alignment = image.grid.directions @ AXIAL.T
     order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(alignment[order, range(3)]).sum()))
-    turned = Grid(tuple(image.grid.shape[axis] for axis in order), image.grid.origin, image.grid.axes[order])
     flips = tuple(slice(None, None, 1 if along > 0 else -1) for along in alignment[order, range(3)])
-    return Image(image.values.transpose(order), turned, image.source).part(flips)
+    return image.transposed(order).part(flips)
 
 
 def prepared(mri: Image) -> Image:

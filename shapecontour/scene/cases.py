@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
 
 from shapecontour import linked
 from shapecontour.errors import InputError
-from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.levelset import Voxels
+from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
-from shapecontour.io.landmarks import Landmarks, read_landmarks
-from shapecontour.io.names import is_unnamed, pick_structures
+from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmarks
+from shapecontour.io.picking import one_structure
 from shapecontour.io.structures import Labels, open_structures
 from shapecontour.linked.cases import naming
 from shapecontour.scene.jobs import compute
@@ -26,7 +22,6 @@ from shapecontour.scene.parameters import Cell, Row, is_file
 from shapecontour.scene.segmentations import segment_names, structures_of, volume_of
 from shapecontour.scene.space import Move, frame_of
 from shapecontour.scene.volumes import scan_of, source_of
-from shapecontour.shape.checks import require_same_patient
 
 GLAND = "Prostate"
 Outlined = tuple[Image | None, list[Structure]]
@@ -86,7 +81,8 @@ async def linked_case(name: str, row: Row, kind: str, structure: str, labels: La
     async def gland_on(scan: Cell | None, structures: Cell | None) -> tuple[Image | None, Structure | None]:
         image, found = await compute(await outlined(scan, structures, labels, any_patient), f"Reading case {name}")
         where = name_of(structures) if structures else ""
-        return image, await compute(lambda: gland_among(found, where, structure)) if structures else None
+        rois = [(GLAND, structure)] * bool(structure)
+        return image, await compute(lambda: one_structure(found, where, GLAND, rois)) if structures else None
 
     with naming(name):
         on_mri = await gland_on(row.get("mri"), row.get("mri_structures")) if kind != "ct" else (None, None)
@@ -94,11 +90,9 @@ async def linked_case(name: str, row: Row, kind: str, structure: str, labels: La
         on_ct = await gland_on(row.get("ct"), drawn_on_ct) if kind != "mri" else (None, None)
         if kind != "fused":
             return linked.Case(name, *on_mri, *on_ct)
-        sides = row.get("mri_landmarks"), row.get("ct_landmarks")
-        if any(sides) and not all(sides):
-            raise InputError("Landmarks are given on one scan only. Give them on both, or on neither.")
+        sides = both_or_neither(row.get("mri_landmarks"), row.get("ct_landmarks"))
         planning_mri = row.get("planning_mri")
-        landmarks = await pairs_in(sides if all(sides) else None, planning_mri or row.get("mri"), row.get("ct"))
+        landmarks = await pairs_in(sides, planning_mri or row.get("mri"), row.get("ct"))
         return linked.Case(name, *on_mri, *on_ct, (await gland_on(planning_mri, None))[0], landmarks)
 
 
@@ -107,18 +101,3 @@ async def names_in(structures: Cell, labels: Labels) -> list[str]:
         return list(segment_names(structures).values())
     found = await compute(lambda: open_structures(Path(structures)).structures(labels=labels))
     return [structure.name for structure in found if not structure.region.is_empty]
-
-
-def gland_among(structures: Sequence[Structure], where: str, name: str = "") -> Structure:
-    """The structure of that name, or else the prostate. Every value of an unnamed label map belongs to it."""
-    filled = [structure for structure in structures if not structure.region.is_empty]
-    if not filled:
-        raise InputError(f"{where} is empty. Contour the prostate first.")
-    if not name and len(filled) == 1 and filled[0].name.startswith("Segment"):
-        return replace(filled[0], name=GLAND)
-    if not name and is_unnamed(filled) and isinstance(first := filled[0].region, Voxels):
-        lattice, points = first.field.grid, np.concatenate([bounding_points(each.region) for each in filled])
-        grid = lattice.padded(int(np.abs(lattice.to_indices(points)).max()) + 1)
-        grid = grid.part(grid.box_around(points))
-        return Structure(GLAND, Voxels(np.logical_or.reduce([each.region.mask(grid) for each in filled]), grid))
-    return pick_structures(structures, [(GLAND, name)] if name else [], where, [GLAND])[GLAND]

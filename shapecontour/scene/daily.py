@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from shapecontour import distmatch
+from shapecontour.distmatch.cases import picked_case
 from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.io.names import closest_named, pick_structures
 from shapecontour.io.structures import Labels
 from shapecontour.scene.cases import Outlined, name_of, outlined
 from shapecontour.scene.jobs import Work, compute, one_call
@@ -57,7 +57,7 @@ class DailyLogic(Logic):
         if incomplete := [number for number, case in enumerate(cases, 1) if not all(case)]:
             raise InputError(f"Case {incomplete[0]} lacks its CT or its contours. Complete it, or remove it.")
         readers = [await outlined(*case, labels, allow_different_patient) for case in cases]
-        days = _Days(readers, [name_of(case[1]) for case in cases], structures, list(labels or ()))
+        days = _Days(readers, [name_of(case[1]) for case in cases], structures, labels)
         model = await Work(
             distmatch.train(days, population=population, allow_different_patient=allow_different_patient)
         )
@@ -140,7 +140,7 @@ class _Days(Sequence[distmatch.Case]):
     readers: Sequence[Callable[[], Outlined]]
     sources: Sequence[str]
     names: Sequence[str]
-    labelled: Sequence[str]
+    labels: Labels
 
     def __len__(self) -> int:
         return len(self.readers)
@@ -148,9 +148,9 @@ class _Days(Sequence[distmatch.Case]):
     def __getitem__(self, index: Any) -> Any:
         image, found = self.readers[index]()
         assert image
-        names = self.names or [name for name in self.labelled if closest_named(found, name)]
-        picked = pick_structures(found, [(name.strip(), name) for name in names], self.sources[index])
-        return distmatch.Case(image, list(picked.values()))
+        return picked_case(
+            image, found, [(name.strip(), name) for name in self.names], self.labels, self.sources[index]
+        )
 
 
 def _summary(model: distmatch.Model) -> dict[str, Any]:

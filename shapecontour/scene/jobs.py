@@ -45,7 +45,6 @@ def compute(function: Callable[[], Result], stage: str = "", inputs: tuple[Node,
     return Work(steps(), inputs)
 
 
-@one_blas_thread()
 def run(job: Job[Result]) -> Result:
     """Do a job here and now."""
     resume, value = job.send, None

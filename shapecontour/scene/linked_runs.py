@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from shapecontour import linked
-from shapecontour.linked import CT, MRI
-from shapecontour.linked.placement import Placed
+from shapecontour.linked import MRI
 from shapecontour.linked.shapes import Shape
 from shapecontour.scene.nodes import Node, linked_node, recall
 from shapecontour.scene.segmentations import volume_of
-from shapecontour.shape.progress import Progress, Steps
+from shapecontour.shape.progress import Progress, Steps, relayed
 
 
 @dataclass(frozen=True)
@@ -43,18 +42,14 @@ def scans_of(result: Node) -> tuple[Node | None, Node | None]:
 def shown_together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentation]:
     """The fusion follows the MRI's fit, so that fit's shapes are held back until they can be shown on the CT too."""
     held: list[Progress] = []
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as end:
-            result: linked.Segmentation = end.value
-            break
+
+    def hold(progress: Progress) -> Progress:
         if isinstance(progress.surfaces.get(MRI), Shape):
             held.append(progress)
-        yield Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
+        return Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
+
+    result = yield from relayed(steps, hold)
+    assert result.placement
     for done, progress in enumerate(held):
-        shape = progress.surfaces[MRI]
-        assert result.placement and isinstance(shape, Shape)
-        both = {MRI: shape, CT: Placed(result.placement, shape)}
-        yield replace(progress, fraction=0.6 + 0.4 * done / len(held), surfaces=both)
+        yield replace(result.placement.on_both(progress), fraction=0.6 + 0.4 * done / len(held))
     return result

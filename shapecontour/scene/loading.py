@@ -14,7 +14,7 @@ from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom_files import headers_in, is_dicom, read_header
-from shapecontour.io.dicom_series import Series, find_series, group_series
+from shapecontour.io.dicom_series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
 from shapecontour.io.text import require_file
@@ -58,7 +58,7 @@ class Folder:
         return folder
 
     def drawn_on(self, series: Series) -> list[StructureFile]:
-        return [file for file in self.structure_sets if self._owners(file) == [series]]
+        return [file for file in self.structure_sets if referenced(self.series, file.references) == [series]]
 
     def likely(self, modalities: Sequence[str]) -> list[Series]:
         """The contoured series and the axial stacks of these modalities; of MRIs, those that say T2 if any does."""
@@ -73,13 +73,6 @@ class Folder:
         weighted = [series for series in stacks if series.first.modality == "MR" and says_t2(series.first.description)]
         chosen = [series for series in stacks if series.first.modality != "MR" or series in (weighted or stacks)]
         return [series for series in self.series if series in chosen or self.drawn_on(series)]
-
-    def _owners(self, file: StructureFile) -> list[Series]:
-        found = list(self.series)
-        for identifier in ("series_uid", "sop_instance", "frame_of_reference"):
-            named = [each for each in found if any(getattr(one, identifier) in file.references for one in each.files)]
-            found = named or found
-        return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,10 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import Agreement
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.comparison import compare_structures, match_structures
+from shapecontour.io.comparison import compare_structures
 from shapecontour.io.names import is_unnamed, same_name
-from shapecontour.scene.cases import GLAND, gland_among
+from shapecontour.io.picking import one_structure
+from shapecontour.scene.cases import GLAND
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +65,11 @@ def compared(
     results = list(structures.values())
     is_gland = len(results) == 1 and same_name(results[0].name, GLAND)
     if is_gland and references and (len(references) == 1 or is_unnamed(references)):
-        references = [gland_among(references, where[1])]
-    partners = dict(match_structures(results, references, where=where).values())
+        references = [one_structure(references, where[1])]
     comparison = compare_structures(results, references, grid, where=where)
-    scores = {score.result_name: score.agreement for score in comparison.scores}
+    partners = {score.result: (score.reference, score.agreement) for score in comparison.scores}
     findings = {
-        key: Finding(each, each.region.volume_cc, partners.get(each), scores[each.name] if each in partners else None)
-        for key, each in structures.items()
+        key: Finding(each, each.region.volume_cc, *partners.get(each, (None, None))) for key, each in structures.items()
     }
     missing = [f"{where[1]} has no {name}." for name in comparison.only_in_result]
     return findings, [*missing, *comparison.notes]

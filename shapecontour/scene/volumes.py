@@ -12,18 +12,19 @@ from scipy.spatial.distance import cdist
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, Source
+from shapecontour.geometry.image import Image, in_hounsfield_units, thinned
+from shapecontour.geometry.source import Source
 from shapecontour.io.dicom_files import is_dicom
 from shapecontour.io.dicom_series import series_of_files
 from shapecontour.io.dicom_stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.limits import require_voxel_count
+from shapecontour.io.pictures import CT_WINDOW
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, new_node, nodes_of, recall, remember, require_node
 
 VOLUME = "vtkMRMLScalarVolumeNode"
-SOFT_TISSUE_WINDOW = (-160.0, 240.0)
 SAME_PLACE_MM = 0.3
 UNEVEN = "Its DICOM slices are uneven or tilted, and Slicer may have misplaced them. Load the folder from this panel."
 
@@ -94,7 +95,7 @@ def source_of(volume: Node) -> Source:
 
 def modality_of(volume: Node) -> str:
     """DICOM's word for it or, without that, "CT" for what looks like Hounsfield units and "MR" for the rest."""
-    return source_of(volume).modality or ("CT" if _is_ct(_sample(space.voxels_of(volume.GetImageData()))) else "MR")
+    return source_of(volume).modality or ("CT" if in_hounsfield_units(space.voxels_of(volume.GetImageData())) else "MR")
 
 
 def came_from_dicom(volume: Node) -> bool:
@@ -147,14 +148,5 @@ def image_data(values: np.ndarray) -> vtk.vtkImageData:
     return voxels
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
-    return values[tuple(slice(None, None, max(size // 24, 1)) for size in values.shape)]
-
-
-def _is_ct(sample: np.ndarray) -> bool:
-    return bool(np.mean(sample < -40) > 0.01)
-
-
 def _window(values: np.ndarray) -> tuple[float, ...]:
-    sample = _sample(values)
-    return SOFT_TISSUE_WINDOW if _is_ct(sample) else tuple(np.nanpercentile(sample, [0.5, 99.5]).tolist())
+    return CT_WINDOW if in_hounsfield_units(values) else tuple(np.nanpercentile(thinned(values), [0.5, 99.5]).tolist())

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image
+from shapecontour.geometry.image import Image, in_hounsfield_units, thinned
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
 
@@ -24,26 +22,14 @@ def require_scan(image: Image, modality: str) -> None:
         raise InputError(f"{name} has modality {image.source.modality}, but {wanted} is needed. Choose {wanted}.")
     if not np.isfinite([image.values.min(), image.values.max()]).all():
         raise InputError(f"{name} holds values that are not numbers. Export the scan again.")
-    sample = image.values[tuple(slice(None, None, max(size // 48, 1)) for size in image.grid.shape)]
+    sample = thinned(image.values)
     if len(np.unique(sample)) < 16:
         raise InputError(f"{name} is blank, or is a label map and not a scan. Choose {wanted}.")
-    # Fat and air are negative in Hounsfield units; magnitude MRI never is.
-    in_hounsfield_units = np.mean(sample < -40) > 0.01 and np.mean(np.abs(sample) < 100) > 0.01
-    if modality == "CT" and not in_hounsfield_units:
+    is_ct = in_hounsfield_units(sample)
+    if modality == "CT" and not is_ct:
         raise InputError(f"{name} is not in Hounsfield units: it shows no fat or air below -40. Choose a CT.")
-    if modality == "MR" and not image.source.modality and in_hounsfield_units and np.median(sample) < 100:
+    if modality == "MR" and not image.source.modality and is_ct and np.median(sample) < 100:
         raise InputError(f"{name} looks like a CT: its values are Hounsfield units. Choose a T2-weighted MRI.")
-
-
-def require_same_patient(identified: Iterable[tuple[str, str]], allow_different: bool = False) -> None:
-    """Refuse (name, DICOM patient ID) pairs whose IDs differ. An empty ID matches any."""
-    names = {patient_id: name for name, patient_id in identified if patient_id}
-    if len(names) > 1 and not allow_different:
-        listed = " and ".join(f"{name} (patient ID {patient_id})" for patient_id, name in names.items())
-        raise InputError(
-            f"{listed} belong to different patients. Check the choice, or for research "
-            "allow different patients (--allow-different-patient)."
-        )
 
 
 def require_on_image(structure: Structure, image: Image) -> None:

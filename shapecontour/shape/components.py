@@ -20,10 +20,6 @@ class Components:
         """The sample with these weights on the first modes."""
         return np.asarray(self.mean + np.tensordot(weights, self.modes[: len(weights)], 1))
 
-    def weights_of(self, sample: np.ndarray) -> np.ndarray:
-        flat = self.modes.reshape(len(self.modes), self.mean.size)
-        return np.asarray(flat @ (sample - self.mean).ravel() / (flat**2).sum(1))
-
 
 def principal_components(samples: np.ndarray, most_modes: int | None = None, variance: float = 1.0) -> Components:
     """PCA of samples shaped (count, ...) through their Gram matrix, keeping the share `variance`."""

@@ -35,14 +35,19 @@ def finish(steps: Steps[Result], watch: Callable[[Progress], object] = lambda pr
         watch(progress)
 
 
-def portion(steps: Steps[Result], start: float, end: float) -> Steps[Result]:
-    """A job as the part of a larger one that runs from fraction `start` to `end`."""
+def relayed(steps: Steps[Result], change: Callable[[Progress], Progress]) -> Steps[Result]:
+    """The job, with each of its reports changed on the way."""
     while True:
         try:
             progress = next(steps)
-        except StopIteration as stop:
-            return stop.value
-        yield replace(progress, fraction=start + (end - start) * progress.fraction)
+        except StopIteration as end:
+            return end.value
+        yield change(progress)
+
+
+def portion(steps: Steps[Result], start: float, end: float) -> Steps[Result]:
+    """A job as the part of a larger one that runs from fraction `start` to `end`."""
+    return relayed(steps, lambda progress: replace(progress, fraction=start + (end - start) * progress.fraction))
 
 
 def timed(steps: Steps[Result]) -> Steps[tuple[Result, float]]:

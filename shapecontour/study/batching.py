@@ -16,7 +16,7 @@ from shapecontour.io.structures import ENDINGS
 from shapecontour.shape.progress import Steps, timed
 from shapecontour.study.courses import require_choices
 from shapecontour.study.ledger import EDITED, Job, Summary, clear_drafts, write_beside
-from shapecontour.study.naming import case_names, row_files
+from shapecontour.study.naming import case_names
 from shapecontour.study.spreadsheet import Cell, csv_bytes
 from shapecontour.study.tasks import FAILED, REFUSED, Failure, Task, run_tasks
 
@@ -105,7 +105,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.outcomes = {row: Outcome(row) for row in self.rows}
-        self._inputs = {self.cohort.resolve()} | {p.resolve() for row in self.rows for p in row_files(row).values()}
+        self._inputs = {self.cohort.resolve()} | {p.resolve() for row in self.rows for p in row.files.values()}
 
     def names(self, scan_column: str) -> dict[CohortRow, str]:
         """The start of each row's file names. A row with no scan, or that repeats another, is refused instead."""

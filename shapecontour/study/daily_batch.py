@@ -15,7 +15,7 @@ from shapecontour.shape.progress import Steps, portion
 from shapecontour.study.batching import Result, Run, rows_with_scans
 from shapecontour.study.courses import Reading, courses_of, require_choices, train_on
 from shapecontour.study.ledger import EDITED, Job, Summary
-from shapecontour.study.naming import model_names, row_files
+from shapecontour.study.naming import model_names
 from shapecontour.study.tasks import REFUSED, Failure
 
 TRAINED = "trained"
@@ -71,7 +71,7 @@ class DailyBatch(Reading):
         jobs, taught, models = {}, {}, {}
         for (planning, *later), name in zip(courses.values(), model_names(list(courses)), strict=True):
             days = taught[planning] = [planning, *(row for row in later if row.ct_structures)]
-            files = [{c: p for c, p in row_files(row).items() if c in ("ct", "ct_structures")} for row in days]
+            files = [{c: p for c, p in row.files.items() if c in ("ct", "ct_structures")} for row in days]
             inputs = {f"{column} {n}": path for n, day in enumerate(files) for column, path in day.items()}
             make = partial(self._train, days, f"{name}.model")
             jobs[planning] = Job(run.out, (f"{name}.model",), inputs, settings, make)

@@ -15,7 +15,6 @@ from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.output import check_output, whole_file
 from shapecontour.shape.progress import Progress, Steps, portion
-from shapecontour.study.naming import row_files
 from shapecontour.study.report import report_bytes
 from shapecontour.study.spreadsheet import Cell, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
@@ -45,7 +44,7 @@ def evaluate(
         raise InputError(f"Cross-validation needs at least 2 folds, not {folds}. Choose more.")
     table = plan.read(cohort)
     for path in evaluation_files(out):
-        check_output(path, overwrite, [cohort, *(file for row in table for file in row_files(row).values())])
+        check_output(path, overwrite, [cohort, *(file for row in table for file in row.files.values())])
     _require_writable(Path(out))
 
     rows = plan.taking_part(table)

@@ -10,12 +10,12 @@ from pathlib import Path
 from shapecontour import linked
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
+from shapecontour.io.landmarks import both_or_neither
 from shapecontour.io.structures import Labels
 from shapecontour.shape.progress import Steps
 from shapecontour.study.batching import Run, rows_with_scans
 from shapecontour.study.courses import require_choices
 from shapecontour.study.ledger import Job, Summary
-from shapecontour.study.naming import row_files
 
 SCANS = ["mri", "ct"]
 WITH_CT = (*SCANS, "planning_mri", "mri_landmarks", "ct_landmarks")
@@ -46,7 +46,7 @@ class LinkedBatch:
         settings = repr(("lssm", self.method, self.route, self.labels, self.allow_different_patient))
         for row, name in run.names("mri").items():
             used = WITH_CT if row.ct else ("mri",)
-            files = {column: path for column, path in row_files(row).items() if column in used}
+            files = {column: path for column, path in row.files.items() if column in used}
             outputs = {scan: run.file_name(name, scan, files[scan]) for scan in SCANS if scan in files}
             files["model"] = model
             make = partial(self._contour_patient, files, outputs)
@@ -54,8 +54,6 @@ class LinkedBatch:
         yield from run.perform(jobs, "Contouring")
 
     def _contour_patient(self, files: Mapping[str, Path], outputs: Mapping[str, str], folder: Path) -> Steps[Summary]:
-        if ("mri_landmarks" in files) != ("ct_landmarks" in files):
-            raise InputError("Landmarks are given on one scan only. Fill both landmark columns, or neither.")
         report = yield from linked.segment_files(
             mri=files["mri"],
             out=folder / outputs["mri"],
@@ -64,7 +62,7 @@ class LinkedBatch:
             model=files["model"],
             method=self.method,
             planning_mri=files.get("planning_mri"),
-            landmarks=(files["mri_landmarks"], files["ct_landmarks"]) if "ct_landmarks" in files else None,
+            landmarks=both_or_neither(files.get("mri_landmarks"), files.get("ct_landmarks")),
             route=self.route if "ct" in files else None,
             labels=self.labels,
             allow_different_patient=self.allow_different_patient,

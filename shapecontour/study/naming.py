@@ -10,21 +10,17 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from shapecontour.io.cohort import FILE_COLUMNS, CohortRow
+from shapecontour.io.cohort import CohortRow
 
 MOST_PART_BYTES = 48
 IMAGE_ENDING = re.compile(r"\.[a-z]{3,4}(\.gz)?$", re.IGNORECASE)
-
-
-def row_files(row: CohortRow) -> dict[str, Path]:
-    return {column: path for column in FILE_COLUMNS if (path := getattr(row, column))}
 
 
 def case_names(rows: Sequence[CohortRow], scan_column: str, table_folder: Path) -> list[str]:
     """Like `P01_day03`, from the patient and the end of the scan's path. Only equal rows get equal names."""
     names, identities = [], []
     for row in rows:
-        files = {column: _from(table_folder, path) for column, path in row_files(row).items()}
+        files = {column: _from(table_folder, path) for column, path in row.files.items()}
         patient = "" if row.patient == f"line {row.line}" else row.patient
         *folder, scan = files.get(scan_column, Path("scan")).parts[-2:] or ("",)
         parts = dict.fromkeys(map(_safe, (patient, *folder, IMAGE_ENDING.sub("", scan))))

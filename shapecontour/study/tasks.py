@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from shapecontour.errors import InputError
-from shapecontour.shape.progress import Progress, Steps, finish
+from shapecontour.shape.progress import Progress, Steps, finish, relayed
 
 Result = TypeVar("Result")
 
@@ -69,14 +69,14 @@ def run_tasks(
 
 def _here(task: Task[Result], index: int, count: int) -> Steps[Result | Failure]:
     yield Progress(task.label, index / count)
-    steps, reached = attempt(task.start), 0.0
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as end:
-            return end.value
+    reached = 0.0
+
+    def labelled(progress: Progress) -> Progress:
+        nonlocal reached
         reached = max(reached, progress.fraction)
-        yield Progress(f"{task.label}: {progress.stage}", (index + reached) / count)
+        return Progress(f"{task.label}: {progress.stage}", (index + reached) / count)
+
+    return (yield from relayed(attempt(task.start), labelled))
 
 
 def _on_executor(

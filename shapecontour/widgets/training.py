@@ -78,8 +78,7 @@ class TrainingPart(Part):
     def add_table(self, path: Path) -> None:
         async def job() -> None:
             rows = await compute(lambda: read_cohort(path, self.required()))
-            added = [{key: file for key in dialogs.COLUMNS if (file := getattr(row, key))} for row in rows]
-            self.parameters.cases = [*self.parameters.cases, *added]
+            self.parameters.cases = [*self.parameters.cases, *(row.files for row in rows)]
 
         self.panel.start(self, "Reading the table", job())
 
