@@ -62,6 +62,7 @@ class PanelTest(unittest.TestCase):
         self.settle()
 
     def tearDown(self):
+        self._watcher = None
         slicer.mrmlScene.Clear(0)
         self.settle()
         self.assertEqual(self.exceptions, [])

@@ -17,7 +17,8 @@ def main(report=None, *names):
     suite = loader.discover(str(HERE), "check_*.py")
     outcomes = {test._testMethodName: "" for module in suite for case in module for test in case}
     result = unittest.TextTestRunner(sys.__stdout__, verbosity=2).run(suite)
-    outcomes |= {test.id().rpartition(".")[2]: text for test, text in result.failures + result.errors}
+    for test, text in result.failures + result.errors:
+        outcomes[getattr(test, "test_case", test)._testMethodName] += f"{test}\n{text}"
     if report:
         Path(report).write_text(json.dumps(outcomes))
     return 0 if result.wasSuccessful() and result.testsRun else 1
