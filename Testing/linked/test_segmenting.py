@@ -153,3 +153,9 @@ def test_mistakes_are_refused_with_their_cause(patient, phantom, shipped):
     ):
         with pytest.raises(InputError, match=cause):
             next(linked.segment(model=shipped, **options))
+
+
+def test_a_header_that_swaps_front_and_back_is_flagged(shared):
+    scan = read_image(shared / "data/mri/nci20/t2.nii.gz")
+    assert segment(scan).flags == ()
+    assert any("back to front" in flag for flag in segment(scan.moved(np.diag([-1.0, -1, 1, 1]))).flags)

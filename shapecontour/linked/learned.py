@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ CORE_SHARE = 0.4
 BLADDER_RISE_MM = 25.0
 # Each view's width as a share of the gland's, and its shift in slices. Every view is also seen mirrored.
 VIEWS = ((0.97, 0), (1.03, 1))
+MIRRORED, BACK_TO_FRONT = ((), (2,)), (1,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Sighting:
     search: np.ndarray
     """The log odds from the search of the whole scan."""
     grid: Grid
+    reversal: float
+    """How much firmer the close-up is of the gland with front and back exchanged. Normally it is negative."""
 
     @property
     def log_odds(self) -> Image:
@@ -68,10 +72,11 @@ def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Si
         yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
         view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
         view = replace(view, origin=view.origin + shift * view.axes[0])
-        answers = views.output_grid(view)
-        looks += [Image(look, answers).resampled(grid).values for look in _look(networks.close_up, scan, view)]
+        answers = _look(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
+        looks += [Image(look, views.output_grid(view)).resampled(grid).values for look in answers]
+    reversal = _firmness(looks.pop(len(MIRRORED))) - _firmness(looks[0])
     bladder = _bladder(Image(np.mean(looks, 0), grid), gland.centre)
-    return Sighting(np.where(bladder, -np.abs(looks), looks), search.resampled(grid).values, grid)
+    return Sighting(np.where(bladder, -np.abs(looks), looks), search.resampled(grid).values, grid, reversal)
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -79,14 +84,20 @@ def largest_part(mask: np.ndarray) -> np.ndarray:
     return np.asarray(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
 
 
-def _look(weights: Weights, scan: Image, grid: Grid, mirrored: bool = True) -> list[np.ndarray]:
+def _look(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED) -> list[np.ndarray]:
+    """The log odds on `grid`, once for each way of flipping what the network sees."""
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
     nearby = scan.part(scan.grid.box_around(grid.corners(), 4.0))
     values = nearby.resampled(grid).values
     features = views.features(values, seen & ~views.padding(values))
-    sides = (1, -1) if mirrored else (1,)
-    return [Pass(weights, features[:, :, ::side]).log_odds[:, :, ::side] for side in sides]
+    return [np.flip(Pass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
+
+
+def _firmness(log_odds: np.ndarray) -> float:
+    """The mean probability over what is taken for the gland."""
+    probability = expit(log_odds)
+    return float((probability**2).sum() / (probability.sum() + 1e-6))
 
 
 def _candidates(search: Image) -> list[Extent]:
@@ -103,7 +114,7 @@ def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, f
     sureness = 0.0
     for _ in range(MOST_REFRAMINGS):
         view = views.close_up_grid(scan.grid, gland)
-        (look,) = _look(networks.close_up, scan, view, mirrored=False)
+        (look,) = _look(networks.close_up, scan, view, [()])
         found = _within(Image(look, views.output_grid(view)), scan.grid)
         mask = largest_part((found.values > 0) & ~_bladder(found, gland.centre))
         if not mask.any():

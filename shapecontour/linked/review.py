@@ -50,6 +50,7 @@ class Doubts:
     side_signal: float
     """The signal beside the gland on its darker side, as a share of that on the other side or within it."""
     centre_gap_mm: float
+    reversal: float
 
     @classmethod
     def of(cls, surface: Mesh, shape: Shape, sighting: Sighting, mri: Image, centre: np.ndarray | None) -> Doubts:
@@ -63,6 +64,7 @@ class Doubts:
             _cut_share(mask),
             _side_signal(surface, mri),
             0.0 if centre is None else float(np.linalg.norm(surface.centroid - centre)),
+            sighting.reversal,
         )
 
     def flags(self) -> Iterator[str]:
@@ -73,6 +75,8 @@ class Doubts:
             )
         if self.search_agreement < LEAST_SEARCH_AGREEMENT:
             yield "The surroundings are unlike a prostate's. Check that the contour lies on the gland."
+        if self.reversal > 0:
+            yield "The gland looks more natural back to front. Check the patient position in the scan's header."
         if self.shape_agreement < LEAST_SHAPE_AGREEMENT:
             yield "The shape is unlike those that the model was trained on."
         if not USUAL_VOLUME_CC[0] <= self.volume_cc <= USUAL_VOLUME_CC[1]:
