@@ -1,4 +1,4 @@
-from shapecontour.cli.main import main
+from shapecontour.cli.main import launch
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    launch()

@@ -50,6 +50,12 @@ def run_ours(course, models, scores, seconds):
             scores[name][course.pelvis].append(list(map(dice, masks, exact)))
 
 
+def drawing_error(course):
+    """How well the planning contours match their own day. What starts from them alone can hardly do better."""
+    (ct, drawn), exact = course.drawn([0])[0], course.exact(0).structures
+    return [dice(*(each.region.mask(ct.grid) for each in pair)) for pair in zip(drawn, exact, strict=True)]
+
+
 def run_papers_experiment(course, measures):
     for title, organs in (("prostate alone", 1), ("prostate and rectum", 2)):
         cases = [distmatch.Case(ct, structures[:organs]) for ct, structures in course.drawn(range(10))]
@@ -72,6 +78,7 @@ def main(argv=None):
             run_peers(course, scores, seconds)
         if "ours" in arguments.parts:
             run_ours(course, course.models(), scores, seconds)
+            scores["the planning contours, on their own day"][course.pelvis].append(drawing_error(course))
         if "paper" in arguments.parts:
             run_papers_experiment(course, measures)
 
@@ -79,7 +86,7 @@ def main(argv=None):
         [
             name,
             *(" / ".join(f"{score:.3f}" for score in np.mean(days, 0)) for days in by_pelvis.values()),
-            f"{np.median(seconds[name]):.2f}",
+            f"{np.median(seconds[name]):.2f}" if seconds[name] else "",
         ]
         for name, by_pelvis in scores.items()
     ]

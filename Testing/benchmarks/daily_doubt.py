@@ -16,6 +16,8 @@ from Testing.benchmarks.daily_variants import CORRUPTED, HARD
 
 ORDINARY = "Ordinary day"
 BAD, GOOD = 0.75, 0.88
+# Here a flag reports metal, a cut organ, a mirrored scan or an impossible organ, and is due however good the result.
+FAULTY_SCANS = ("implant", "Short scan", "Mirrored", "shrunk")
 
 
 def trials(course, other_patient, planning_bladder_cc):
@@ -77,13 +79,14 @@ def main(argv=None):
     header = ["Scan", "One scan", "Ten scans", "Flagged or refused", "Lowest Dice without a flag"]
     print_table("Mean Dice: prostate / rectum / bladder; a refusal counts as 0", header, rows)
 
-    table = np.concatenate(list(runs.values()))
-    doubted, lowest = table[:, 1], table[:, 2:].min(1)
-    bands = {f"under {BAD}": lowest < BAD, "between": (lowest >= BAD) & (lowest <= GOOD), f"over {GOOD}": lowest > GOOD}
-    rows = [
-        [name, band.sum(), f"{doubted[band].sum():.0f} ({doubted[band].mean():.0%})"] for name, band in bands.items()
-    ]
-    print_table("Doubt", ["Lowest Dice of the run", "Runs", "Flagged or refused"], rows)
+    sound = [listed for kind, listed in runs.items() if not any(fault in kind for fault in FAULTY_SCANS)]
+    columns = []
+    for table in (np.concatenate(list(runs.values())), np.concatenate(sound)):
+        doubted, lowest = table[:, 1], table[:, 2:].min(1)
+        bands = (lowest < BAD, (lowest >= BAD) & (lowest <= GOOD), lowest > GOOD)
+        columns.append([f"{doubted[band].sum():.0f} of {band.sum()} ({doubted[band].mean():.0%})" for band in bands])
+    header = ["Lowest Dice of the run", "Flagged or refused", "Without implants, short, mirrored and shrunk"]
+    print_table("Doubt", header, zip((f"under {BAD}", "between", f"over {GOOD}"), *columns, strict=True))
 
     stated, real = np.array(points).T
     fifths = np.array_split(np.argsort(stated), 5)

@@ -5,9 +5,7 @@ python -m Testing.benchmarks.linked --work DIR
 A pair's MRI appearance comes from the fold model that never saw its gland. Results are scored against exact outlines.
 """
 
-import argparse
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from shapecontour import linked
 from shapecontour.geometry.measures import agreement
@@ -18,7 +16,8 @@ from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.shapes import Aligned, ShapeModel
 from shapecontour.linked.training import fused_case
 from shapecontour.shape.progress import finish
-from Testing.benchmarks.mri import MEASURES, print_table, summary
+from Testing.benchmarks.common import parser_for, print_table
+from Testing.benchmarks.mri import MEASURES, summary
 from Testing.benchmarks.mri_models import fold_model, fold_of
 from Testing.benchmarks.pairs import held_out_pairs
 
@@ -112,13 +111,11 @@ def report(folders, appearance_for):
             mri_scores += [agreement(on_mri, case.mri_gland.region, case.mri.grid)] if on_mri else []
     for side, modality in enumerate((MRI, CT)):
         rows = [(name, *summary(columns[side])) for name, columns in scores.items() if columns[side]]
-        print_table((f"On {modality}, {len(pairs)} simulated pairs", *MEASURES), rows)
+        print_table(f"On {modality}, {len(pairs)} simulated pairs", ("Contour", *MEASURES), rows)
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--work", type=Path, required=True, help="the folder that keeps the pairs and the five models")
-    work = parser.parse_args(argv).work
+    work = parser_for(__doc__).parse_args(argv).work
     report(held_out_pairs(work), lambda case: fold_model(fold_of(case.name), work))
 
 

@@ -5,10 +5,8 @@ python -m Testing.benchmarks.mri --work DIR [accuracy] [doubt]
 The five models are trained on the first run and kept in DIR.
 """
 
-import argparse
 import time
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,6 +16,7 @@ from shapecontour import linked
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import agreement, dice
 from shapecontour.shape.progress import finish
+from Testing.benchmarks.common import parser_for, print_table
 from Testing.benchmarks.mri_models import fold_model, fold_of, scans
 from Testing.benchmarks.mri_variants import CORRUPTED, HARD
 
@@ -25,12 +24,6 @@ from Testing.benchmarks.mri_variants import CORRUPTED, HARD
 REPORTED_FOLDS = (2, 3, 4)
 MEASURES = ("Dice", "Lowest Dice", "HD95 (mm)", "Hausdorff (mm)", "Mean distance (mm)")
 UNCERTAINTY_BANDS_MM = (0, 0.75, 1, 1.5, 2.5, np.inf)
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
-    print(flush=True)
 
 
 def summary(scores):
@@ -43,7 +36,7 @@ def contour(scan, model, *arguments, **options):
     return finish(linked.segment(scan, None, model, *arguments, **options))
 
 
-def accuracy(cases, model_for):
+def accuracy(title, cases, model_for):
     """Prints the table, and returns the default method's results."""
     scores, results, seconds = {}, [], []
     for case in cases:
@@ -61,7 +54,7 @@ def accuracy(cases, model_for):
         }
         for name, region in found.items():
             scores.setdefault(name, []).append(agreement(region, truth, case.mri.grid))
-    print_table(("Method", *MEASURES), [(name, *summary(column)) for name, column in scores.items()])
+    print_table(title, ("Method", *MEASURES), [(name, *summary(column)) for name, column in scores.items()])
     each = zip(cases, next(iter(scores.values())), results, strict=True)
     print(
         *(f"{case.name} {score.dice:.3f}{' (flagged)' * bool(result.flags)}" for case, score, result in each), sep=", "
@@ -83,7 +76,9 @@ def uncertainty(cases, results):
         errors = real[(predicted >= low) & (predicted < high)]
         shares = f"{len(errors) / len(real):.0%}", f"{errors.mean():.1f}", f"{np.mean(errors > 3):.0%}"
         rows.append((f"{low} to {high}" if np.isfinite(high) else f"over {low}", *shares))
-    print_table(("Uncertainty (mm)", "Share of points", "Mean real error (mm)", "Off by over 3 mm"), rows)
+    print_table(
+        "Uncertainty", ("Uncertainty (mm)", "Share of points", "Mean real error (mm)", "Off by over 3 mm"), rows
+    )
     print(f"Rank correlation within a scan: {within:.2f}\n")
 
 
@@ -112,17 +107,20 @@ def doubt(cases, model_for):
         mean = f"{np.mean([overlap for overlap, _ in done]):.3f}" if done else ""
         missed = sum(overlap < 0.75 and not flagged for overlap, flagged in done)
         rows.append((name, mean, len(trials) - len(done), sum(flagged for _, flagged in done), missed))
-    print_table((f"Scan ({len(cases)} each)", "Dice", "Refused", "Flagged", "Under 0.75, not flagged"), rows)
+    print_table(
+        "Hard and corrupted scans",
+        (f"Scan ({len(cases)} each)", "Dice", "Refused", "Flagged", "Under 0.75, not flagged"),
+        rows,
+    )
     overlaps, caught = map(np.array, zip(*runs, strict=True))
     bands = {"Under 0.75, or refused": overlaps < 0.75, "0.75 to 0.88": (overlaps >= 0.75) & (overlaps <= 0.88)}
     bands["Over 0.88"] = overlaps > 0.88
     rows = [(name, band.sum(), f"{caught[band].sum()} ({caught[band].mean():.1%})") for name, band in bands.items()]
-    print_table(("Dice", "Runs", "Flagged or refused"), rows)
+    print_table("Doubt", ("Dice", "Runs", "Flagged or refused"), rows)
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--work", type=Path, required=True, help="the folder that keeps the five models")
+    parser = parser_for(__doc__)
     parser.add_argument("parts", nargs="*", default=["accuracy", "doubt"])
     arguments = parser.parse_args(argv)
 
@@ -131,11 +129,9 @@ def main(argv=None):
 
     reported = [case for case in scans() if fold_of(case.name) in REPORTED_FOLDS]
     if "accuracy" in arguments.parts:
-        print("Five-fold cross-validation\n")
-        results = dict(zip(scans(), accuracy(scans(), model_for), strict=True))
+        results = dict(zip(scans(), accuracy("Five-fold cross-validation", scans(), model_for), strict=True))
         uncertainty(reported, [results[case] for case in reported])
-        print("Endorectal scans of another hospital, shipped model\n")
-        accuracy(scans("mri_endorectal"), lambda case: linked.load_model())
+        accuracy("Endorectal scans of another hospital", scans("mri_endorectal"), lambda case: linked.load_model())
     if "doubt" in arguments.parts:
         doubt(reported, model_for)
 

@@ -8,6 +8,7 @@ from Testing.application.launching import run_slicer
 from Testing.benchmarks.common import DATA, parser_for, print_table
 from Testing.benchmarks.files import CASES, cached_case
 from Testing.benchmarks.pairs import held_out_pairs
+from Testing.benchmarks.speed import long_course
 
 
 def main(argv=None):
@@ -16,6 +17,7 @@ def main(argv=None):
     arguments = parser.parse_args(argv)
     plan = {
         "cases": {CASES[name]: str(cached_case(arguments.work / "files", name).resolve()) for name in arguments.cases},
+        "days": [str(day.resolve()) for day in long_course(arguments.work)[:40]],
         "mri": str(DATA / "dicom" / "mri_nci34"),
         "pair": str(held_out_pairs(arguments.work)[0].resolve()),
     }

@@ -75,6 +75,15 @@ def daily(size, case, folder):
     return watch.rows
 
 
+def many_days(days, folder):
+    watch = Stopwatch("DistMatchSeg", folder)
+    watch.parameters.label_names = "Prostate, Rectum, Bladder"
+    watch.parameters.cases = [{"ct": f"{day}/ct.nii.gz", "ct_structures": f"{day}/labels.nii.gz"} for day in days]
+    watch.settle()
+    watch.time(f"Train on {len(days)} scans", "288 x 240 x 72, from files", watch.panel.training.ui.train.click)
+    return watch.rows
+
+
 def linked(plan, folder):
     alone = Stopwatch("LinkedSSM", folder)
     alone.time("Load the series", "MRI", lambda: alone.panel.loading.load_folder(Path(plan["mri"])))
@@ -89,7 +98,7 @@ def linked(plan, folder):
 
 def rows_of(plan, folder):
     rows = [row for size, case in plan["cases"].items() for row in daily(size, Path(case), folder)]
-    return rows + linked(plan, folder)
+    return rows + many_days(plan["days"], folder) + linked(plan, folder)
 
 
 if __name__ == "__main__":

@@ -34,86 +34,38 @@ def measured(*command):
 
 
 def row(job, size, *arguments, repeats=2):
-    seconds, megabytes, printed = min(measured(*OURS, *arguments, "--json") for _ in range(repeats))
+    seconds, megabytes, printed = min(measured(*OURS, *job.split(), *arguments, "--json") for _ in range(repeats))
     computing = json.loads(printed).get("seconds") if printed.startswith(b"{") else None
-    return [job, size, f"{seconds:.2f}", f"{computing:.2f}" if computing else "", f"{megabytes:.0f}"]
+    return [f"`{job}`", size, f"{seconds:.2f}", f"{computing:.2f}" if computing else "", f"{megabytes:.0f}"]
+
+
+def long_course(work):
+    """The folders of 45 simulated days of one patient."""
+    return [Course(work, "003", seed).day(day) for seed in (713, 714, 703) for day in range(15)]
 
 
 def command_rows(work, out):
-    yield row("`--help`", "", "--help")
+    def written(path):
+        return "--out", path, "--overwrite"
+
+    yield row("--help", "")
     model, result = out / "daily.model", out / "daily.dcm"
     for name in ("crop", "real", "long"):
         case, size = cached_case(work / "files", name), CASES[name].split(",")[0]
-        yield row(
-            "`distmatch train`",
-            f"1 scan, {size}",
-            "distmatch",
-            "train",
-            "--case",
-            case / "ct",
-            case / "rs.dcm",
-            "--out",
-            model,
-            "--overwrite",
-        )
-        yield row(
-            "`distmatch segment`",
-            size,
-            "distmatch",
-            "segment",
-            case / "ct",
-            "--model",
-            model,
-            "--out",
-            result,
-            "--overwrite",
-        )
-        yield row("`compare`", f"3 structures, {size}", "compare", result, case / "rs.dcm", "--image", case / "ct")
-    days = [Course(work, "003", seed).day(day) for seed in (713, 714, 703) for day in range(15)]
+        yield row("distmatch train", f"1 scan, {size}", "--case", case / "ct", case / "rs.dcm", *written(model))
+        yield row("distmatch segment", size, case / "ct", "--model", model, *written(result))
+        yield row("compare", f"3 structures, {size}", result, case / "rs.dcm", "--image", case / "ct")
+    days, labels = long_course(work), ("--labels", "Prostate=1,Rectum=2,Bladder=3")
     cases = [part for day in days[:40] for part in ("--case", day / "ct.nii.gz", day / "labels.nii.gz")]
-    labels = ("--labels", "Prostate=1,Rectum=2,Bladder=3")
-    yield row(
-        "`distmatch train`",
-        "40 scans, 288 x 240 x 72",
-        "distmatch",
-        "train",
-        *cases,
-        *labels,
-        "--out",
-        model,
-        "--overwrite",
-        repeats=1,
-    )
-    yield row(
-        "`distmatch segment`",
-        "288 x 240 x 72, model of 40",
-        "distmatch",
-        "segment",
-        days[40] / "ct.nii.gz",
-        "--model",
-        model,
-        "--out",
-        out / "day.nrrd",
-        "--overwrite",
-    )
+    yield row("distmatch train", "40 scans, 288 x 240 x 72", *cases, *labels, *written(model), repeats=1)
+    today = days[40] / "ct.nii.gz", "--model", model
+    yield row("distmatch segment", "288 x 240 x 72, model of 40", *today, *written(out / "day.nrrd"))
 
-    yield row(
-        "`lssm segment`",
-        "DICOM MRI, 384 x 384 x 20",
-        "lssm",
-        "segment",
-        "--mri",
-        DATA / "dicom/mri_nci34",
-        "--out",
-        result,
-        "--overwrite",
-    )
+    yield row("lssm segment", "DICOM MRI, 384 x 384 x 20", "--mri", DATA / "dicom/mri_nci34", *written(result))
     pair = held_out_pairs(work)[0]
-    scans = ("--mri", pair / "diagnostic_mri.nii.gz", "--ct", pair / "ct.nii.gz")
-    yield row("`fuse`", "Simulated pair", "fuse", *scans, "--transform", out / "fusion.h5", "--overwrite")
-    yield row(
-        "`lssm segment --ct`", "Simulated pair", "lssm", "segment", *scans, "--ct-out", out / "ct.nrrd", "--overwrite"
-    )
+    scans = ("--mri", pair / "diagnostic_mri.nii.gz", "--ct", pair / "ct.nii.gz", "--overwrite")
+    yield row("fuse", "Simulated pair", *scans, "--transform", out / "fusion.h5")
+    yield row("lssm segment", "Simulated pair", *scans, "--ct-out", out / "ct.nrrd")
 
 
 def interactive_rows(work):

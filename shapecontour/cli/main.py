@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from shapecontour import __version__
 from shapecontour.errors import InputError
@@ -27,6 +29,14 @@ def build_parser() -> argparse.ArgumentParser:
     for name in COMMAND_MODULES:
         import_module(f"shapecontour.cli.{name}").register(commands)
     return parser
+
+
+def launch() -> NoReturn:
+    """The whole process. Left alone, the garbage collector spends a tenth of a run on the libraries' own objects."""
+    gc.set_threshold(20_000)
+    exit_code = main()
+    gc.freeze()
+    sys.exit(exit_code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.interpolate import CubicSpline, RBFInterpolator
+import scipy
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -71,12 +71,14 @@ def _resampled(loop: np.ndarray, count: int) -> np.ndarray:
     loop = loop[np.linalg.norm(loop - np.roll(loop, 1, 0), axis=1) > 1e-6]
     closed = np.concatenate([loop, loop[:1]])
     lengths = np.concatenate([[0], np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum()])
-    dense = CubicSpline(lengths, closed, bc_type="periodic")(np.linspace(0, lengths[-1], 20 * count, endpoint=False))
+    dense = scipy.interpolate.CubicSpline(lengths, closed, bc_type="periodic")(
+        np.linspace(0, lengths[-1], 20 * count, endpoint=False)
+    )
     offsets = dense - dense.mean(0)
     return np.roll(dense, -np.abs(np.arctan2(offsets[:, 0], -offsets[:, 1])).argmin(), 0)[::20]
 
 
-def _implicit_function(contours: np.ndarray) -> RBFInterpolator:
+def _implicit_function(contours: np.ndarray) -> scipy.interpolate.RBFInterpolator:
     """The smoothest function that is 0 on the contours and 1 a short way inside them."""
     along = np.roll(contours, -1, 1) - np.roll(contours, 1, 1)
     lengths = np.linalg.norm(along, axis=2, keepdims=True)
@@ -84,10 +86,10 @@ def _implicit_function(contours: np.ndarray) -> RBFInterpolator:
     inset = min(0.5, np.median(lengths) / 8)
     points = np.concatenate([contours, contours + inset * inward]).reshape(-1, 3)
     values = np.repeat([0.0, 1.0], len(points) // 2)
-    return RBFInterpolator(points, values, kernel="thin_plate_spline", smoothing=1e-4)
+    return scipy.interpolate.RBFInterpolator(points, values, kernel="thin_plate_spline", smoothing=1e-4)
 
 
-def _ring_at(function: RBFInterpolator, contours: np.ndarray, level: float) -> np.ndarray:
+def _ring_at(function: scipy.interpolate.RBFInterpolator, contours: np.ndarray, level: float) -> np.ndarray:
     nearest = contours[np.argsort(np.abs(contours[:, 0, 2] - level))[:2]].reshape(-1, 3)
     flat = np.column_stack([nearest[:, :2], np.full(len(nearest), level)])
     step = np.ptp(flat, axis=0).max() / 18

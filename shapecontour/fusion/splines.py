@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 import SimpleITK as sitk
-from scipy.interpolate import RBFInterpolator
 
 from shapecontour.errors import InputError
 from shapecontour.fusion.pairs import Pairs, find_problems, pair_up, require_spread
@@ -102,7 +102,9 @@ def fit_spline(
         smoothing = SMOOTHING[spline] * given.variance * stiffening
         if spline == "2d":
             return _slice_splines(given.ct, shifts, slices, ct_directions, smoothing)
-        return RBFInterpolator(given.ct[slices >= 0], shifts[slices >= 0], None, smoothing, "linear", degree=1)
+        return scipy.interpolate.RBFInterpolator(
+            given.ct[slices >= 0], shifts[slices >= 0], None, smoothing, "linear", degree=1
+        )
 
     lattice = Grid.covering(given.ct[kept], np.maximum(np.ptp(given.ct[kept], axis=0)[::-1] / 20, 2), margin=5)
     nodes = lattice.points().reshape(-1, 3)
@@ -172,7 +174,10 @@ def _slice_splines(
     along = points @ directions.T
     members = [slices == number for number in np.unique(slices[slices >= 0])]
     heights = [along[on, 0].mean() for on in members]
-    splines = [RBFInterpolator(along[on, 1:], shifts[on], None, smoothing, "thin_plate_spline") for on in members]
+    splines = [
+        scipy.interpolate.RBFInterpolator(along[on, 1:], shifts[on], None, smoothing, "thin_plate_spline")
+        for on in members
+    ]
 
     def shift(wanted: np.ndarray) -> np.ndarray:
         at, blended = wanted @ directions.T, np.zeros(wanted.shape)
