@@ -85,19 +85,45 @@ class LinkedPanel(PanelTest):
         self.assertIs(self.shown_over_the_ct().GetParentTransformNode(), self.parameters.transform)
         self.assertEqual(self.ui.transform.nodeCount(), 1)
 
-    def test_a_cohort_table_trains_a_model_and_starts_a_study(self):
-        rows = ["patient;mri;mri_structures"]
+    def cohort(self, *modalities):
+        rows = [";".join(["patient", *(f"{name};{name}_structures" for name in modalities)])]
         for seed in range(3):
             pair = PhantomPair(seed)
-            write_volume(pair.mri.values, pair.mri.grid, self.folder / f"mri{seed}.nrrd", {}, False)
-            write_structures([pair.mri_gland], pair.mri, self.folder / f"gland{seed}.nrrd")
-            rows.append(f"P{seed};mri{seed}.nrrd;gland{seed}.nrrd")
+            for name in modalities:
+                scan, gland = getattr(pair, name), getattr(pair, f"{name}_gland")
+                write_volume(scan.values, scan.grid, self.folder / f"{name}{seed}.nrrd", {}, False)
+                write_structures([gland], scan, self.folder / f"{name}_gland{seed}.nrrd")
+            rows.append(";".join([f"P{seed}", *(f"{name}{seed}.nrrd;{name}_gland{seed}.nrrd" for name in modalities)]))
         (table := self.folder / "cohort.csv").write_text("\n".join(rows))
-        self.panel.training.add_table(table)
+        return table
+
+    def test_an_expert_model_trains_and_places_its_linked_shape(self):
+        self.parameters.kind, self.parameters.route = "expert", "linked"
+        self.panel.training.add_table(self.cohort("mri", "ct"))
+        self.settle()
+        self.press(self.panel.training.ui.train)
+        self.assertIn("kind expert, from 3 patients", text_of(self.panel.model.ui.summary))
+        self.load_pair()
+        self.press(self.ui.fit)
+        on_ct = self.logic.review(self.parameters.result)["Prostate"].structure.region
+        self.assertLess(np.linalg.norm(on_ct.centroid - PAIR.ct_gland.region.centroid), 3)
+
+    def test_learning_an_appearance_shows_progress_and_can_be_cancelled(self):
+        self.parameters.appearance = "own"
+        self.panel.training.add_table(self.cohort("mri"))
+        self.settle()
+        self.press(self.panel.training.ui.train, settle=False)
+        self.wait_until(lambda: "Learning to find the gland" in text_of(self.panel.activity.ui.stage))
+        self.press(self.panel.activity.ui.cancel)
+        self.assertIn("cancelled", text_of(self.panel.training.message))
+        self.assertIsNone(self.parameters.model)
+
+    def test_a_cohort_table_trains_a_model_and_runs_a_study(self):
+        self.panel.training.add_table(table := self.cohort("mri"))
         self.settle()
         self.press(self.panel.training.ui.train)
         self.assertIn("from 3 patients", text_of(self.panel.model.ui.summary))
-        self.panel.loading.load_files([self.folder / "gland0.nrrd", self.folder / "mri0.nrrd"])
+        self.panel.loading.load_files([self.folder / "mri_gland0.nrrd", self.folder / "mri0.nrrd"])
         self.settle()
         self.press(self.ui.fit)
         self.assertGreater(float(cells_of(self.panel.review.ui.table)["Dice"][0]), 0.8)
@@ -105,7 +131,6 @@ class LinkedPanel(PanelTest):
 
         self.parameters.study_table = str(table)
         self.settle()
-        self.press(self.panel.study.ui.start, settle=False)
-        self.wait_until(lambda: self.panel.activity.ui.bar.value > 0)
-        self.press(self.panel.activity.ui.cancel)
-        self.assertIn("cancelled", text_of(self.panel.study.message))
+        self.press(self.panel.study.ui.start)
+        self.assertEqual(self.panel.study.ui.overview.item(0, 2).text(), "3 of 3")
+        self.assertTrue(self.panel.study.ui.report.enabled)
