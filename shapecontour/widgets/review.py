@@ -136,8 +136,9 @@ class ReviewPart(Part):
         if any(finding.shift is not None for finding in findings):
             for axis, words in enumerate(DIRECTIONS):
                 shifts = [None if each.shift is None else each.shift[axis] for each in findings]
-                name = f"Shift {words[0][0].upper()}-{words[1][0].upper()} (mm)"
-                rows[name] = ["" if mm is None else f"{abs(mm):.1f} {words[int(mm > 0)]}" for mm in shifts]
+                letters = [word[0].upper() for word in words]
+                name = f"Shift {'-'.join(letters)} (mm)"
+                rows[name] = ["" if mm is None else f"{abs(mm):.1f} {letters[int(mm > 0)]}" for mm in shifts]
         if any(finding.agreement for finding in findings):
             for title, (field, form) in MEASURES.items():
                 values = [getattr(finding.agreement, field, None) for finding in findings]

@@ -39,7 +39,7 @@ class DailyPanel(PanelTest):
         self.press(self.ui.fit)
         measures = cells_of(self.panel.review.ui.table)
         self.assertGreater(min(map(float, measures["Dice"])), 0.85)
-        self.assertRegex(measures["Shift A-P (mm)"][0], "terior")
+        self.assertRegex(measures["Shift A-P (mm)"][0], r"^\d+\.\d [AP]$")
         for colouring in ("uncertainty", "error"):
             self.parameters.colouring = colouring
             self.settle()
