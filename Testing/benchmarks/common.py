@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 DATA = SHARED / "data"
 
@@ -18,6 +20,13 @@ def parser_for(description):
 def print_table(title, header, rows):
     lines = [header, ["---"] * len(header), *rows]
     print(f"\n{title}\n", *("| " + " | ".join(map(str, line)) + " |" for line in lines), sep="\n", flush=True)
+
+
+def as_written(region, grid, scan):
+    """A region's mask on `grid` without what lies off the scan, which no file keeps."""
+    mask = region.mask(grid)
+    mask[mask] = scan.grid.contains(grid.to_points(np.argwhere(mask)))
+    return mask
 
 
 def run(*arguments):

@@ -10,7 +10,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.remeshing import even_surface
 from shapecontour.shape.progress import finish
-from Testing.benchmarks.common import parser_for, print_table
+from Testing.benchmarks.common import as_written, parser_for, print_table
 from Testing.benchmarks.courses import TEST_DAYS, add_tuning_switch, courses
 from Testing.benchmarks.daily_variants import CORRUPTED, HARD
 
@@ -32,14 +32,14 @@ def trials(course, other_patient, planning_bladder_cc):
 
 
 def scored(case, model):
-    """The result, or None if refused, and each whole organ's Dice on the grid of its exact contour."""
+    """The result, or None if refused, and the Dice of each contour as it is written, against the whole organ."""
     try:
         result = finish(distmatch.segment(case.image, model))
     except InputError:
         return None, [0.0] * len(case.structures)
     grids = [exact.region.field.grid.padded(30) for exact in case.structures]
     return result, [
-        dice(found.region.mask(grid), exact.region.mask(grid))
+        dice(as_written(found.region, grid, case.image), exact.region.mask(grid))
         for found, exact, grid in zip(result.structures, case.structures, grids, strict=True)
     ]
 

@@ -15,7 +15,7 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.images import read_image
 from shapecontour.shape.progress import finish
-from Testing.benchmarks.common import SHARED, parser_for, print_table
+from Testing.benchmarks.common import SHARED, as_written, parser_for, print_table
 from Testing.benchmarks.fusion_trials import Pair, trials
 from Testing.benchmarks.pairs import held_out_pairs
 
@@ -138,9 +138,7 @@ def outcome(trial):
         return 0.0, True
     if trial.truth is None:
         return 0.0, bool(result.flags)
-    grid = trial.truth.grid
-    carried = fusion.carry_region(gland, result.transform, trial.ct).mask(grid)
-    carried[carried] = trial.ct.grid.contains(grid.to_points(np.argwhere(carried)))
+    carried = as_written(fusion.carry_region(gland, result.transform, trial.ct), trial.truth.grid, trial.ct)
     return dice(carried, trial.truth.values > 0), bool(result.flags)
 
 
