@@ -1,6 +1,6 @@
 """What training and contouring tell the user about the files that they are given."""
 
-from dicom_cases import HEIGHTS, ct_slices, cylinder, save_series
+from dicom_cases import HEIGHTS, ct_slices, cylinder, rtstruct, save, save_series
 
 
 def test_training_says_what_it_did_with_skipped_slices_and_pieces(drawn, tmp_path, command):
@@ -18,3 +18,11 @@ def test_contouring_refuses_two_slices_and_structures_without_images(drawn, tmp_
     for scan, cause in ((thin, "only 2 slice(s)"), (drawn({"Prostate": cylinder()}), "not a scan")):
         assert cause in command("lssm", "segment", "--mri", scan, "--out", tmp_path / "out.dcm")["error"]
     assert not (tmp_path / "out.dcm").exists()
+
+
+def test_a_model_never_replaces_a_file_inside_an_input_folder(tmp_path, command):
+    folder = save_series(ct_slices(), tmp_path)
+    before = save(rtstruct({"Prostate": cylinder()}), folder / "rs.dcm").read_bytes()
+    refusal = command("distmatch", "train", "--case", folder, folder, "--out", folder / "rs.dcm", "--overwrite")
+    assert "may be one of the inputs" in refusal["error"]
+    assert (folder / "rs.dcm").read_bytes() == before

@@ -56,10 +56,10 @@ def register(commands: options.Commands) -> None:
 
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
-    from shapecontour.io.output import check_output
+    from shapecontour.io.modelfile import check_model_output
 
     inputs = [path for case in arguments.case for path in case] + [arguments.add_to] * bool(arguments.add_to)
-    check_output(arguments.out, arguments.overwrite, inputs)
+    check_model_output(arguments.out, arguments.overwrite, inputs)
     start = distmatch.load_model(arguments.add_to) if arguments.add_to else None
     any_patient = arguments.allow_different_patient
     cases = distmatch.CaseFiles(
@@ -73,9 +73,9 @@ def _train(arguments: argparse.Namespace) -> Report:
 
 def _remove(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
-    from shapecontour.io.output import check_output
+    from shapecontour.io.modelfile import check_model_output
 
-    check_output(arguments.out, arguments.overwrite, [arguments.model])
+    check_model_output(arguments.out, arguments.overwrite, [arguments.model])
     return _saved(distmatch.load_model(arguments.model).without_day(arguments.day), arguments)
 
 

@@ -71,13 +71,13 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import linked
     from shapecontour.io.cohort import read_cohort
-    from shapecontour.io.output import check_output
+    from shapecontour.io.modelfile import check_model_output
     from shapecontour.shape.progress import timed
 
     kind, allowed = arguments.kind, arguments.allow_different_patient
     rows = read_cohort(arguments.cohort, linked.REQUIRED_COLUMNS[kind])
     files = [path for row in rows for path in row.files.values()]
-    check_output(arguments.out, arguments.overwrite, [arguments.cohort, linked.SHIPPED_MODEL, *files])
+    check_model_output(arguments.out, arguments.overwrite, [arguments.cohort, linked.SHIPPED_MODEL, *files])
     cases = [linked.read_case(row, kind, arguments.labels, arguments.rois, allowed) for row in rows]
     steps = linked.train(cases, kind, appearance=arguments.appearance, allow_different_patient=allowed)
     model, seconds = run_with_bar(timed(steps))

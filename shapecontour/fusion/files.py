@@ -60,8 +60,9 @@ def fuse_files(
     drawn = _to_carry(file.structures(mri_scan, labels, allow_different_patient), rois, str(structures)) if file else []
     planning_scan = read_image(planning_mri, planning_mri_series) if planning_mri else None
     ct_scan, values = read_image(ct, ct_series), {}
-    if out:
-        check_structures_output(out, ct_scan, overwrite, (*inputs, *mri_scan.source.files))
+    if out and file:
+        slices = [path for scan in (mri_scan, planning_scan) if scan for path in scan.source.files]
+        check_structures_output(out, ct_scan, overwrite, [*inputs, *slices, file.path])
         values = written_labels(drawn, out, labels)
     fused = yield from fuse(
         mri_scan,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from shapecontour.errors import InputError
-from shapecontour.io.output import whole_file
+from shapecontour.io.dicom_files import is_dicom
+from shapecontour.io.output import check_output, whole_file
 
 FORMAT = "shapecontour-model"
 FORMAT_VERSION = 1
@@ -31,7 +32,15 @@ class ModelFile:
     """The format of the file that it was read from."""
 
 
+def check_model_output(path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+    """A DICOM file may be part of an input that was given as a folder, so a model never replaces one."""
+    if path.is_file() and is_dicom(path):
+        raise InputError(f"{path} is a DICOM file, and may be one of the inputs. Choose another name for the model.")
+    check_output(path, overwrite, inputs)
+
+
 def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
+    check_model_output(path, overwrite)
     header = {"format": FORMAT, "version": FORMAT_VERSION, "method": model.method, "details": model.details}
     with whole_file(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A zip file's directory has no checksum, so only this list can show that an array has gone missing.
