@@ -12,6 +12,8 @@ from Testing.benchmarks.common import DATA
 
 FOLDS = 5
 PHANTOM_SEED = 1000
+# The shipped model is trained once, so it can take longer than a user's own.
+THOROUGH = linked.Recipe(close_up_widths=(16, 32, 48, 64), close_up_steps=8000)
 
 
 @cache
@@ -45,9 +47,8 @@ def fold_model(fold, work):
 def _trained(cases):
     """One phantom is among the scans, so that the demo's cartoon anatomy is not foreign to the model."""
     phantom = PhantomPair(PHANTOM_SEED)
-    return run_with_bar(
-        linked.train([*cases, linked.Case("phantom", phantom.mri, phantom.mri_gland), *outlines()], "mri")
-    )
+    cases = [*cases, linked.Case("phantom", phantom.mri, phantom.mri_gland), *outlines()]
+    return run_with_bar(linked.train(cases, "mri", recipe=THOROUGH))
 
 
 def main(argv=None):
