@@ -12,7 +12,7 @@ from shapecontour.geometry.remeshing import even_surface
 from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import as_written, parser_for, print_table
 from Testing.benchmarks.courses import TEST_DAYS, add_tuning_switch, courses
-from Testing.benchmarks.daily_variants import CORRUPTED, HARD
+from Testing.benchmarks.daily_variants import CORRUPTED, HARD, reconstructed_implant
 
 ORDINARY = "Ordinary day"
 BAD, GOOD = 0.75, 0.88
@@ -20,15 +20,18 @@ BAD, GOOD = 0.75, 0.88
 FAULTY_SCANS = ("implant", "Short scan", "Mirrored", "shrunk")
 
 
-def trials(course, other_patient, planning_bladder_cc):
-    """(Kind, case, the sizes of the models that have not seen it)."""
-    rng = np.random.default_rng(course.seed)
+def trials(course, other_patient):
+    """(Kind, case, the models that have not seen it by their number of scans)."""
+    rng, models = np.random.default_rng(course.seed), course.models()
     days = {day: course.exact(day) for day in range(1, 15)}
     for day, case in days.items():
-        yield ORDINARY, case, (1, 10) if day in TEST_DAYS else (1,)
+        yield ORDINARY, case, models if day in TEST_DAYS else {1: models[1]}
     for number, (kind, make) in enumerate({**HARD, **CORRUPTED}.items()):
-        yield kind, make(days[TEST_DAYS[(number + course.seed) % 5]], rng, planning_bladder_cc), (1, 10)
-    yield "Another patient", other_patient.exact(10 + course.seed % 5), (1, 10)
+        yield kind, make(days[TEST_DAYS[(number + course.seed) % 5]], rng, models[1].days[0].volumes[2]), models
+    last = TEST_DAYS[course.seed % 5]
+    yield "Another patient", other_patient.exact(last), models
+    planning, today = (reconstructed_implant(case, rng) for case in (course.drawn([0])[0], days[last]))
+    yield "Hip implant on the planning scan too", today, {1: finish(distmatch.train([planning]))}
 
 
 def scored(case, model):
@@ -56,17 +59,18 @@ def main(argv=None):
     every = courses(parser.parse_args(argv))
     runs, points = defaultdict(list), []
     for course in every:
-        models, other = course.models(), next(other for other in every if other.pelvis != course.pelvis)
-        for kind, case, sizes in trials(course, other, models[1].days[0].volumes[2]):
-            for size in sizes:
-                result, scores = scored(case, models[size])
+        other = next(other for other in every if other.pelvis != course.pelvis)
+        for kind, case, models in trials(course, other):
+            for size, model in models.items():
+                result, scores = scored(case, model)
                 runs[kind].append((size, result is None or bool(result.flags), *scores))
-                if kind == ORDINARY and len(sizes) == 2:
+                if kind == ORDINARY and len(models) == 2:
                     points += point_errors(result, case)
 
     rows = []
     for kind, table in ((kind, np.array(listed)) for kind, listed in runs.items()):
-        means = [" / ".join(f"{mean:.2f}" for mean in table[table[:, 0] == size, 2:].mean(0)) for size in (1, 10)]
+        by_size = [table[table[:, 0] == size, 2:] for size in (1, 10)]
+        means = [" / ".join(f"{mean:.2f}" for mean in own.mean(0)) if len(own) else "" for own in by_size]
         unflagged = table[table[:, 1] == 0, 2:]
         rows.append(
             [

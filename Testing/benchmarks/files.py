@@ -151,7 +151,7 @@ def _fine_grid(structures) -> Grid:
 def main(argv=None) -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--cases", nargs="*", choices=CASES, default=list(CASES))
-    parser.add_argument("--repeats", type=int, default=1, help="the fastest run counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
     parser.add_argument("--only", choices=["speed", "volumes"])
     arguments = parser.parse_args(argv)
     work = arguments.work / "files"

@@ -13,7 +13,7 @@ from Testing.benchmarks.speed import long_course
 
 def main(argv=None):
     parser = parser_for(__doc__)
-    parser.add_argument("--cases", nargs="*", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="*", choices=CASES, default=["real", "long", "many"])
     arguments = parser.parse_args(argv)
     plan = {
         "cases": {CASES[name]: str(cached_case(arguments.work / "files", name).resolve()) for name in arguments.cases},
