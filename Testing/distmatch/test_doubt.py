@@ -46,9 +46,11 @@ def test_an_organ_cut_by_the_scan_is_flagged(today, model):
     assert "Rectum is cut by the edge" in flags_of(slices(today.image, 14, None), model)
 
 
-def test_metal_is_flagged(today, model):
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 0, 1)], ids=["axial", "coronal", "sagittal"])
+def test_metal_is_flagged(order, today, model):
     implant = ellipsoid(today.structures[0].region.centroid + np.array([88, 0, 18]), 18).mask(today.image.grid)
-    assert "Metal" in flags_of(today.image.with_values(np.where(implant, 3000, today.image.values)), model)
+    scan = today.image.with_values(np.where(implant, 3000, today.image.values))
+    assert "Metal" in flags_of(scan.transposed(order), model)
 
 
 def test_streaks_that_the_planning_scan_lacked_are_overcome(today, model, scores):

@@ -282,7 +282,10 @@ def test_too_many_voxels_are_refused_from_the_headers(tmp_path):
 def test_a_list_of_files_gives_the_image_and_a_source_to_export_with(ct, image, tmp_path):
     files = sorted(ct.iterdir(), reverse=True)
     assert np.array_equal(read_dicom_files(files).values, image.values)
-    write_structures([Structure("Prostate", BALL)], read_dicom_files(files), tmp_path / "rs.dcm")
+    source = read_dicom_files(files, "CT node").source
+    assert (source.name, source.patient_id, source.modality) == ("CT node", "P1", "CT")
+    assert source.files == image.source.files
+    write_structures([Structure("Prostate", BALL)], Image(image.values, image.grid, source), tmp_path / "rs.dcm")
     assert read_structures(tmp_path / "rs.dcm", image)[0].region.volume_cc == pytest.approx(BALL.volume_cc, rel=0.02)
 
 

@@ -108,7 +108,7 @@ def test_a_correction_passes_through_the_points_reaches_the_ct_and_can_be_undone
     assert corrected.ct.corrected
     assert corrected.ct.region.volume_cc > both.ct.region.volume_cc + 0.2
     assert np.array_equal(linked.correct(corrected).ct.region.vertices, both.ct.region.vertices)
-    with pytest.raises(InputError, match="over 40 mm from Prostate"):
+    with pytest.raises(InputError, match="more than 30 mm from the contour"):
         linked.correct(both, point + 200)
 
 

@@ -123,6 +123,8 @@ def test_a_flagged_result_is_exported_with_its_flags_and_accepted_only_on_purpos
     assert len(summary_of(model)["days"]) == 2 and not file_of(model)[1]
     logic.save_model(model, tmp_path / "two.model")
     assert len(distmatch.load_model(tmp_path / "two.model").days) == 2 and file_of(model)[1]
+    with pytest.raises(InputError, match="is a DICOM file"):
+        logic.save_model(model, tmp_path / "out.dcm", overwrite=True)
     logic.remove_day(model, 2)
     assert len(summary_of(model)["days"]) == 1
 

@@ -15,7 +15,8 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
 from shapecontour.geometry.rigid import degrees_turned
 from shapecontour.shape.checks import share_outside
-from shapecontour.shape.metal import shows_implant
+from shapecontour.shape.correction import all_within
+from shapecontour.shape.metal import is_implant_sized, metal_in
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
 # and under the third contouring refuses the scan.
@@ -32,6 +33,7 @@ MOST_SHIFT_MM = {"Bladder": 35.0}
 MOST_SHIFT_OTHERWISE_MM = 20.0
 CRUSHED_SHARE = 0.04
 STRAY_GAS_MM = 5.0
+FARTHEST_POINT_MM = 40.0
 
 
 def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> None:
@@ -44,6 +46,13 @@ def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequ
             raise InputError(
                 f"{ct.source.name} does not cover {name}. Choose a scan that does, or train a model without {name}."
             )
+
+
+def require_within_reach(name: str, mesh: Mesh, points: np.ndarray) -> None:
+    if not all_within(mesh, points, FARTHEST_POINT_MM):
+        raise InputError(
+            f"A point lies over {FARTHEST_POINT_MM:.0f} mm from {name}. Move it to the boundary, or delete it."
+        )
 
 
 def method_flags(method: str) -> Iterator[str]:
@@ -60,8 +69,10 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
         yield "The bones match the planning scan poorly: the alignment failed, or this is another patient."
     if degrees_turned(alignment.to_model) > MOST_TURN_DEGREES:
         yield f"The pelvis is turned by over {MOST_TURN_DEGREES:.0f} degrees from the planning scan."
-    level, _, _ = overview.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]))
-    if shows_implant(overview.part((level, slice(None), slice(None)))):
+    heights = np.concatenate([mesh.vertices[:, 2] for mesh in meshes])
+    voxels = np.unravel_index(np.flatnonzero(metal_in(overview)), overview.grid.shape)
+    metal = overview.grid.to_points(np.stack(voxels, 1))[:, 2]
+    if is_implant_sized(np.count_nonzero((metal > heights.min()) & (metal < heights.max())), overview.grid):
         yield "Metal lies level with the organs, and its streaks may hide their edges."
 
 

@@ -30,7 +30,7 @@ from shapecontour.geometry.remeshing import even_surface
 from shapecontour.geometry.source import require_same_patient
 from shapecontour.shape.checks import require_scan
 from shapecontour.shape.contouring import Contouring
-from shapecontour.shape.correction import bent_through, require_within_reach
+from shapecontour.shape.correction import bent_through
 from shapecontour.shape.progress import Progress, Steps, timed
 
 METHODS = ("regional", "global", "mean")
@@ -126,7 +126,7 @@ def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyC
         if np.size(given):
             index = model.names.index(name)
             points[index] = apply_affine(to_model, np.reshape(given, (-1, 3)))
-            require_within_reach(name, fit.meshes[index], points[index])
+            review.require_within_reach(name, fit.meshes[index], points[index])
     guided = fit
     if points and fit.state:
         guides = [*fit.gas, toward_points(model, points)]

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from shapecontour.distmatch.bone import OVERVIEW_MM, UNSEEN, Reference, overview_of
 from shapecontour.geometry.image import Image
-from shapecontour.shape.metal import SMALLEST_IMPLANT_CC, metal_in, shows_implant
+from shapecontour.shape.metal import is_implant_sized, metal_in, shows_implant
 
 RAYS = 240
 RING_MM = 8.0
@@ -47,7 +47,7 @@ def _implants(overview: Image) -> list[np.ndarray]:
     return [
         overview.grid.to_points(np.transpose(indices))
         for indices in ndimage.value_indices(pieces, ignore_value=0).values()
-        if len(indices[0]) * overview.grid.voxel_volume > 1000 * SMALLEST_IMPLANT_CC
+        if is_implant_sized(len(indices[0]), overview.grid)
     ]
 
 

@@ -21,13 +21,14 @@ from shapecontour.linked.model import LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.shapes import CT, MRI
 from shapecontour.shape.checks import require_scan, share_outside
-from shapecontour.shape.correction import bent_through, require_within_reach
+from shapecontour.shape.correction import all_within, bent_through
 from shapecontour.shape.progress import Progress, Steps, portion, relayed, timed
 
 METHODS = ("learned", "intensity")
 NAME = "Prostate"
 PLACEMENT_ERROR_MM = 1.0
 MOST_OUTSIDE_CT = 0.02
+FARTHEST_POINT_MM = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +175,11 @@ def _bent(gland: Structure, points: np.ndarray) -> Structure:
     if not len(points):
         return gland
     surface = gland.region.surface()
-    require_within_reach(gland.name, surface, points)
+    if not all_within(surface, points, FARTHEST_POINT_MM):
+        raise InputError(
+            f"A point lies more than {FARTHEST_POINT_MM:.0f} mm from the contour. Remove it or, if the contour "
+            "misses the gland, give the gland's centre and contour again."
+        )
     return replace(gland, region=bent_through(surface, points), corrected=True)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shapecontour.errors import InputError
+from shapecontour.io.modelfile import check_model_output
 from shapecontour.io.output import whole_file
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import PREFIX, Node, Scene, as_bytes, as_text, new_node, recall, remember, require_node
@@ -61,6 +62,7 @@ class ModelStore(Generic[Model]):
         text = node.GetText()
 
         def write() -> None:
+            check_model_output(path, overwrite)
             with whole_file(path, overwrite) as draft:
                 draft.write_bytes(as_bytes(text))
 

@@ -6,18 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import Mesh
 
 SHORTEST_REACH_MM = 8.0
-FARTHEST_POINT_MM = 40.0
 
 
-def require_within_reach(name: str, mesh: Mesh, points: np.ndarray) -> None:
-    if not np.isfinite(points).all() or KDTree(mesh.vertices).query(points)[0].max() > FARTHEST_POINT_MM:
-        raise InputError(
-            f"A point lies over {FARTHEST_POINT_MM:.0f} mm from {name}. Move it to the boundary, or delete it."
-        )
+def all_within(mesh: Mesh, points: np.ndarray, limit_mm: float) -> bool:
+    return bool(np.isfinite(points).all() and KDTree(mesh.vertices).query(points)[0].max() <= limit_mm)
 
 
 def bent_through(mesh: Mesh, points: np.ndarray) -> Mesh:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 
 METAL_HU = 2200
@@ -15,5 +16,9 @@ def metal_in(ct: Image) -> np.ndarray:
     return ct.values > METAL_HU
 
 
+def is_implant_sized(voxels: int | np.integer, grid: Grid) -> bool:
+    return bool(voxels * grid.voxel_volume > 1000 * SMALLEST_IMPLANT_CC)
+
+
 def shows_implant(ct: Image) -> bool:
-    return bool(np.count_nonzero(metal_in(ct)) * ct.grid.voxel_volume > 1000 * SMALLEST_IMPLANT_CC)
+    return is_implant_sized(np.count_nonzero(metal_in(ct)), ct.grid)

@@ -131,6 +131,10 @@ class LinkedPanel(PanelTest):
 
         self.parameters.study_table = str(table)
         self.settle()
+        self.press(self.panel.study.ui.start, settle=False)
+        self.wait_until(lambda: self.panel.activity.ui.bar.value > 0)
+        self.press(self.panel.activity.ui.cancel)
+        self.assertIn("cancelled", text_of(self.panel.study.message))
         self.press(self.panel.study.ui.start)
         self.assertEqual(self.panel.study.ui.overview.item(0, 2).text(), "3 of 3")
         self.assertTrue(self.panel.study.ui.report.enabled)
