@@ -13,23 +13,23 @@ from dicom_cases import (
     FRAME,
     HEIGHTS,
     SERIES,
+    SLAB,
     SUPINE,
+    TILTED,
     circle,
     ct_slices,
     cylinder,
     cylinder_cc,
     item,
+    keyhole,
     ramp,
     rtstruct,
     save,
     save_series,
 )
 from pydicom import uid
-from scipy.spatial.transform import Rotation
 
-SLAB = HEIGHTS[4:9]
 CENTROID, CYLINDER_CC = np.array([4.0, -3.0, 0.0]), cylinder_cc(10, 15)
-TILTED = Rotation.from_euler("xyz", [20, -12, 33], degrees=True).as_matrix()[:2].ravel()
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _truncated(slices, folder):
     file.write_bytes(file.read_bytes()[:-500])
 
 
-def _scan(saving=save_series, drawn_at=SLAB, layout=None, **expected):
+def _scan(saving=save_series, layout=None, **expected):
     """A cylinder on the slices of a series."""
     layout = layout or {}
     across, down = np.reshape(layout.get("cosines", SUPINE), (2, 3))
@@ -134,7 +134,7 @@ def _scan(saving=save_series, drawn_at=SLAB, layout=None, **expected):
 
     def write(folder):
         saving(ct_slices(**layout), folder)
-        save(rtstruct({"prostata": [loop @ axes for loop in cylinder(heights=drawn_at)]}), folder / "rs.dcm")
+        save(rtstruct({"prostata": [loop @ axes for loop in cylinder()]}), folder / "rs.dcm")
 
     return Kind(write, **{"centroid": CENTROID @ axes, **expected})
 
@@ -147,11 +147,6 @@ def _contours(rois, change=lambda dataset: None, options=None, **expected):
             save(dataset, save_series(ct_slices(), folder) / "rs.dcm")
 
     return Kind(write, **expected)
-
-
-def _keyhole(z):
-    outer, inner = circle(12, z), circle(6, z)
-    return np.concatenate([outer, outer[:1], inner[:1], inner[::-1]])
 
 
 def _out_of_step(dataset):
@@ -187,7 +182,7 @@ KINDS = {
     "a truncated file": _scan(_truncated, refused=r"3-004\.dcm is truncated"),
     "structures without their images": _scan(lambda slices, folder: None, refused="no DICOM images, only RTSTRUCT"),
     "nested holes": _contours(cylinder(12) + cylinder(6), **RING),
-    "keyholes": _contours([_keyhole(z) for z in SLAB], **RING),
+    "keyholes": _contours([keyhole(z) for z in SLAB], **RING),
     "XOR holes": _contours([("CLOSEDPLANAR_XOR", loop) for loop in cylinder(12) + cylinder(6)], **RING),
     "islands": _contours(
         cylinder(7, SLAB, (-6, -3)) + cylinder(7, SLAB, (14, -3)), volumes={"prostata": cylinder_cc(7, 30)}

@@ -3,11 +3,14 @@
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from scipy.spatial.transform import Rotation
 
 FRAME, STUDY, SERIES = "1.2.826.0.1.3680043.8.498.1", "1.2.826.0.1.3680043.8.498.2", "1.2.826.0.1.3680043.8.498.3"
 CENTRE = np.array([4.0, -3.0, 2.0])
 HEIGHTS = np.arange(-18.0, 22.0, 3.0)
+SLAB = HEIGHTS[4:9]
 SUPINE = (1, 0, 0, 0, 1, 0)
+TILTED = Rotation.from_euler("xyz", [20, -12, 33], degrees=True).as_matrix()[:2].ravel()
 
 
 def item(**attributes):
@@ -84,8 +87,13 @@ def circle(radius, z, centre=CENTRE[:2], count=90):
     return np.column_stack([centre[0] + radius * np.cos(turn), centre[1] + radius * np.sin(turn), np.full(count, z)])
 
 
-def cylinder(radius=10.0, heights=HEIGHTS[4:9], centre=CENTRE[:2]):
+def cylinder(radius=10.0, heights=SLAB, centre=CENTRE[:2]):
     return [circle(radius, z, centre) for z in heights]
+
+
+def keyhole(z):
+    outer, inner = circle(12, z), circle(6, z)
+    return np.concatenate([outer, outer[:1], inner[:1], inner[::-1]])
 
 
 def cylinder_cc(radius, length):

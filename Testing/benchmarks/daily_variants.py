@@ -91,6 +91,7 @@ def reconstructed_implant(case, rng, sides=(1,)):
     hips = gland + np.array([(side * 88, -5, 20) for side in sides])
     angles, offsets = np.arange(360) * np.pi / 360, np.arange(-256, 256.0)
     across, along = np.stack([np.cos(angles), np.sin(angles)], 1), np.stack([-np.sin(angles), np.cos(angles)], 1)
+    ramp = np.fft.rfftfreq(2 * len(offsets)) * np.cos(np.pi * np.fft.rfftfreq(2 * len(offsets))) ** 2
     for index in np.flatnonzero(np.abs(z.ravel() - hips[0, 2]) < 21):
         height = z.ravel()[index]
         radius = np.sqrt(22**2 - (height - hips[0, 2]) ** 2)
@@ -103,7 +104,6 @@ def reconstructed_implant(case, rng, sides=(1,)):
         passed = np.exp(-WATER_PER_MM * body - METAL_PER_MM * metal)
         counted = passed + SCATTER + rng.normal(0, np.sqrt((passed + SCATTER) / PHOTONS))
         errors = np.log(passed / counted) * (metal > 0)
-        ramp = np.fft.rfftfreq(2 * len(offsets)) * np.cos(np.pi * np.fft.rfftfreq(2 * len(offsets))) ** 2
         filtered = np.fft.irfft(np.fft.rfft(errors, 2 * len(offsets)) * ramp)[:, : len(offsets)]
         for (cosine, sine), view in zip(across, filtered * np.pi / len(angles) * 1000 / WATER_PER_MM, strict=True):
             values[index] += view[((x[0] - gland[0]) * cosine + ((y[0] - gland[1]) * sine + 256.5)).astype(int)]

@@ -1,7 +1,5 @@
 """Simulated hard and corrupted versions of a real MRI. Each takes (scan, outline, rng) and gives (scan, outline)."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -30,8 +28,7 @@ def _mislabelled(scan, gland, linear):
     """The same voxels under a wrong header."""
     matrix = np.eye(4)
     matrix[:3, :3] = linear
-    grid = Grid(scan.grid.shape, linear @ scan.grid.origin, scan.grid.axes @ linear.T)
-    return replace(scan, grid=grid), gland.surface().transformed(matrix)
+    return scan.moved(matrix), gland.surface().transformed(matrix)
 
 
 def narrow(scan, gland, rng):

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from benchmarks.daily_variants import reconstructed_implant
 
 from shapecontour import distmatch
 from shapecontour.distmatch.phantom import phantom_day
@@ -10,6 +9,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
 from shapecontour.shape.progress import finish
+from Testing.benchmarks.daily_variants import reconstructed_implant
 
 
 def flags_of(image, model, **options):

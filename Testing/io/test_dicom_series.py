@@ -8,6 +8,7 @@ from dicom_cases import (
     CENTRE,
     HEIGHTS,
     SERIES,
+    TILTED,
     ct_slices,
     cylinder,
     cylinder_cc,
@@ -34,7 +35,6 @@ from shapecontour.shape.checks import require_scan
 
 OTHER_SERIES = SERIES[:-1] + "4"
 MIXED = [-27, -21, -15, -9, -3, 0, 3, 6, 9, 15, 21, 27]
-TILTED = Rotation.from_euler("xyz", [20, -12, 33], degrees=True).as_matrix()[:2].ravel()
 LAYOUTS = {
     "supine": {},
     "prone": {"cosines": (-1, 0, 0, 0, -1, 0)},

@@ -3,7 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_cases import CENTRE, FRAME, HEIGHTS, circle, cylinder, cylinder_cc, rtstruct, save
+from dicom_cases import CENTRE, FRAME, HEIGHTS, SLAB, circle, cylinder, cylinder_cc, keyhole, rtstruct, save
 from pydicom import uid
 
 from shapecontour.errors import InputError
@@ -13,14 +13,6 @@ from shapecontour.io import limits
 from shapecontour.io.images import read_image
 from shapecontour.io.names import pick_structures
 from shapecontour.io.structures import read_case, read_one_structure, read_structures
-
-SLAB = HEIGHTS[4:9]
-
-
-def keyhole(z):
-    outer, inner = circle(12, z), circle(6, z)
-    return np.concatenate([outer, outer[:1], inner[:1], inner[::-1]])
-
 
 RINGS = {
     "nested": cylinder(12) + cylinder(6),

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
 
+CT_WINDOW = (-160.0, 240.0)
+
 
 @dataclass(frozen=True, eq=False)
 class Image:

@@ -11,13 +11,12 @@ from PIL import Image as Pillow
 from PIL import ImageDraw
 
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, in_hounsfield_units
+from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.names import colour_of
 from shapecontour.io.output import whole_file
 
 PANEL_PIXELS = 400
-CT_WINDOW = (-160.0, 240.0)
 # Each view's normal, downward and rightward directions.
 VIEWS = {
     "Axial": np.array([[0.0, 0, 1], [0, 1, 0], [1, 0, 0]]),

@@ -73,8 +73,12 @@ def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Si
         view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
         view = replace(view, origin=view.origin + shift * view.axes[0])
         answers = _look(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
-        looks += [Image(look, views.output_grid(view)).resampled(grid).values for look in answers]
-    reversal = _firmness(looks.pop(len(MIRRORED))) - _firmness(looks[0])
+        plain, mirrored, *back_to_front = (
+            Image(look, views.output_grid(view)).resampled(grid).values for look in answers
+        )
+        looks += [plain, mirrored]
+        if back_to_front:
+            reversal = _firmness(back_to_front[0]) - _firmness(plain)
     bladder = _bladder(Image(np.mean(looks, 0), grid), gland.centre)
     return Sighting(np.where(bladder, -np.abs(looks), looks), search.resampled(grid).values, grid, reversal)
 

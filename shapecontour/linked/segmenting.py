@@ -157,8 +157,9 @@ def _on_ct_alone(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[Seg
 
 def _with_ct(placement: Placement | None, progress: Progress) -> Progress:
     """Adds the CT's surface to a step of the fit, if its place is known by then."""
-    is_placed = placement and (placement.transform is not None or placement.centre is not None)
-    return placement.on_both(progress) if placement and is_placed else progress
+    if placement is None or (placement.transform is None and placement.centre is None):
+        return progress
+    return placement.on_both(progress)
 
 
 def _gland(fit: Fit) -> Structure:

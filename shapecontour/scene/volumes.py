@@ -12,14 +12,13 @@ from scipy.spatial.distance import cdist
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, in_hounsfield_units, thinned
+from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units, thinned
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom_files import is_dicom
 from shapecontour.io.dicom_series import series_of_files
 from shapecontour.io.dicom_stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.limits import require_voxel_count
-from shapecontour.io.pictures import CT_WINDOW
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, new_node, nodes_of, recall, remember, require_node
