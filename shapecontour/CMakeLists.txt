@@ -15,6 +15,13 @@ set(MODULE_PYTHON_SCRIPTS
   cli/main.py
   cli/options.py
   cli/report.py
+  core/__init__.py
+  core/checks.py
+  core/metal.py
+  core/organs.py
+  core/patient.py
+  core/progress.py
+  core/threads.py
   distmatch/__init__.py
   distmatch/bone.py
   distmatch/cases.py
@@ -27,7 +34,6 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/model.py
   distmatch/motion.py
   distmatch/patches.py
-  distmatch/phantom.py
   distmatch/regional.py
   distmatch/review.py
   distmatch/rings.py
@@ -48,7 +54,6 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/files.py
   fusion/likeness.py
   fusion/pairs.py
-  fusion/phantom.py
   fusion/pipeline.py
   fusion/registration.py
   fusion/review.py
@@ -57,11 +62,13 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/splines.py
   fusion/transforms.py
   geometry/__init__.py
+  geometry/components.py
   geometry/contacts.py
   geometry/contours.py
   geometry/contours_field.py
   geometry/contours_keyholes.py
   geometry/contours_stacking.py
+  geometry/correction.py
   geometry/crossing.py
   geometry/grid.py
   geometry/image.py
@@ -76,49 +83,49 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/source.py
   geometry/structure.py
   io/__init__.py
+  io/cases.py
   io/cohort.py
   io/comparison.py
+  io/contouring.py
   io/conversion.py
-  io/dicom_files.py
-  io/dicom_pixels.py
-  io/dicom_series.py
-  io/dicom_stack.py
-  io/dicom_writer.py
+  io/dicom/__init__.py
+  io/dicom/headers.py
+  io/dicom/pixels.py
+  io/dicom/rtstruct_reader.py
+  io/dicom/rtstruct_writer.py
+  io/dicom/series.py
+  io/dicom/stack.py
+  io/dicom/writer.py
   io/images.py
   io/inspection.py
   io/labelmaps.py
   io/landmarks.py
   io/limits.py
   io/modelfile.py
-  io/names.py
   io/output.py
   io/picking.py
   io/pictures.py
-  io/rtstruct_reader.py
-  io/rtstruct_writer.py
   io/segnrrd.py
   io/structures.py
   io/text.py
   io/volumes.py
   linked/__init__.py
-  linked/augment.py
   linked/cases.py
   linked/energy.py
   linked/files.py
   linked/fitting.py
   linked/intensity.py
-  linked/learned.py
-  linked/learning.py
   linked/model.py
-  linked/network.py
-  linked/optimiser.py
   linked/placement.py
   linked/pose.py
   linked/review.py
   linked/segmenting.py
   linked/shapes.py
   linked/training.py
-  linked/views.py
+  phantom/__init__.py
+  phantom/course.py
+  phantom/pair.py
+  phantom/pelvis.py
   scene/__init__.py
   scene/cases.py
   scene/daily.py
@@ -141,15 +148,6 @@ set(MODULE_PYTHON_SCRIPTS
   scene/space.py
   scene/transforms.py
   scene/volumes.py
-  shape/__init__.py
-  shape/blas.py
-  shape/checks.py
-  shape/components.py
-  shape/contouring.py
-  shape/correction.py
-  shape/metal.py
-  shape/pelvis.py
-  shape/progress.py
   study/__init__.py
   study/batching.py
   study/courses.py
@@ -171,6 +169,13 @@ set(MODULE_PYTHON_SCRIPTS
   study/trials.py
   study/validation.py
   study/workers.py
+  unet/__init__.py
+  unet/augmentation.py
+  unet/network.py
+  unet/optimiser.py
+  unet/prediction.py
+  unet/training.py
+  unet/views.py
   widgets/__init__.py
   widgets/activity.py
   widgets/controls.py

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from shapecontour.distmatch.demo import write_phantom_day
-from shapecontour.fusion.phantom import PhantomPair
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
+from shapecontour.phantom.pair import PhantomPair
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "slicer.md"
 

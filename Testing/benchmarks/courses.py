@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.io.structures import read_case
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import SHARED
 
 LABELS = {"Prostate": 1, "Rectum": 2, "Bladder": 3}

@@ -8,8 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import agreement, dice
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import SHARED, parser_for, print_table
 from Testing.benchmarks.courses import LABELS, TEST_DAYS, add_tuning_switch, courses
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import as_written, parser_for, print_table
 from Testing.benchmarks.courses import TEST_DAYS, add_tuning_switch, courses
 from Testing.benchmarks.daily_variants import CORRUPTED, HARD, reconstructed_implant

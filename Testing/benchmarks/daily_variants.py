@@ -134,7 +134,7 @@ def cropped(case, below, above):
     """Only the slices from `below` to `above` millimetres around the prostate."""
     heights = case.image.grid.slice_heights - case.structures[PROSTATE].region.centroid[2]
     kept = np.flatnonzero((heights >= below) & (heights <= above))
-    return Case(case.image.part((slice(kept[0], kept[-1] + 1), slice(None), slice(None))), case.structures)
+    return Case(case.image.crop((slice(kept[0], kept[-1] + 1), slice(None), slice(None))), case.structures)
 
 
 def noisy(case, rng, hu, blur=0.0):

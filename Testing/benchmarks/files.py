@@ -17,8 +17,8 @@ import numpy as np
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom_files import headers_in
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.headers import headers_in
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures
 from Testing.benchmarks.common import DATA, parser_for, peer_python, run

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 
 from shapecontour import fusion
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.images import read_image
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import SHARED, as_written, parser_for, print_table
 from Testing.benchmarks.fusion_trials import Pair, trials
 from Testing.benchmarks.pairs import held_out_pairs

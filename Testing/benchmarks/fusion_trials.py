@@ -82,7 +82,7 @@ def with_implant(ct, centre, rng):
 def slab(image, low, high):
     heights = image.grid.slice_heights
     kept = np.flatnonzero((heights > low) & (heights < high))
-    return image.part((slice(kept[0], kept[-1] + 1), slice(None), slice(None)))
+    return image.crop((slice(kept[0], kept[-1] + 1), slice(None), slice(None)))
 
 
 def trials(pair, other_pelvis, same_pelvis, real_mri, rng):
@@ -104,7 +104,7 @@ def trials(pair, other_pelvis, same_pelvis, real_mri, rng):
     yield "Other contrast, strong shading, noise", replace(plain, mri=roughened(mri, rng))
     yield "Dark fat (contrast inverted)", replace(plain, mri=mri.with_values(mri.values.max() - mri.values))
     yield "CT pitched 20 degrees, 1 m away", ct_moved(turn(rng.choice((-20, 20)), 4, -5), rng.normal(0, 600, 3))
-    thick = ct.smoothed((1.7, 0, 0)).part((slice(None, None, 3), slice(None), slice(None)))
+    thick = ct.smoothed((1.7, 0, 0)).crop((slice(None, None, 3), slice(None), slice(None)))
     shaded = thick.values + 40 * smooth_noise(rng, thick, 30) + rng.normal(0, 25, thick.grid.shape) - 30
     yield "CT with 4.5 mm slices, shading, noise", replace(plain, ct=thick.with_values(shaded.astype(np.float32)))
     yield "MRI only 56 mm long", replace(plain, mri=slab(mri, middle[2] - 28, middle[2] + 28))

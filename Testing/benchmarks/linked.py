@@ -8,6 +8,7 @@ A pair's MRI appearance comes from the fold model that never saw its gland. Resu
 from dataclasses import dataclass, replace
 
 from shapecontour import linked
+from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import agreement
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.structures import read_one_structure
@@ -15,7 +16,6 @@ from shapecontour.linked import CT, MRI
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.shapes import Aligned, ShapeModel
 from shapecontour.linked.training import fused_case
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import parser_for, print_table
 from Testing.benchmarks.mri import MEASURES, summary
 from Testing.benchmarks.mri_models import fold_model, fold_of

@@ -13,9 +13,9 @@ from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
 from shapecontour import linked
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import agreement, dice
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import parser_for, print_table
 from Testing.benchmarks.mri_models import fold_model, fold_of, scans
 from Testing.benchmarks.mri_variants import CORRUPTED, HARD

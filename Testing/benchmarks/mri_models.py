@@ -6,8 +6,8 @@ from pathlib import Path
 
 from shapecontour import linked
 from shapecontour.cli.report import run_with_bar
-from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.io.cohort import CohortRow
+from shapecontour.phantom.pair import PhantomPair
 from Testing.benchmarks.common import DATA
 
 FOLDS = 5

@@ -32,7 +32,7 @@ def _mislabelled(scan, gland, linear):
 
 
 def narrow(scan, gland, rng):
-    return scan.part(scan.grid.box_around(gland.centroid + rng.uniform(-8, 8, 3), 50)), gland
+    return scan.crop(scan.grid.box_around(gland.centroid + rng.uniform(-8, 8, 3), 50)), gland
 
 
 def wide(scan, gland, rng):
@@ -93,12 +93,12 @@ def metal(scan, gland, rng):
 
 def short(scan, gland, rng):
     middle = round(scan.grid.to_indices(gland.centroid)[0]) + rng.integers(-1, 2)
-    return scan.part((rng.choice([slice(middle + 1), slice(middle, None)]), slice(None), slice(None))), gland
+    return scan.crop((rng.choice([slice(middle + 1), slice(middle, None)]), slice(None), slice(None))), gland
 
 
 def missed(scan, gland, rng):
     """The scan shows a hip, and none of the gland."""
-    return scan.part(np.s_[:, :, : round(scan.grid.to_indices(gland.surface().vertices)[:, 2].min()) - 2]), gland
+    return scan.crop(np.s_[:, :, : round(scan.grid.to_indices(gland.surface().vertices)[:, 2].min()) - 2]), gland
 
 
 def inverted(scan, gland, rng):

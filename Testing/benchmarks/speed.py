@@ -9,9 +9,9 @@ import time
 import numpy as np
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import dice
 from shapecontour.io.images import read_image
-from shapecontour.shape.progress import finish
 from Testing.benchmarks.common import DATA, parser_for, peer_python, print_table
 from Testing.benchmarks.courses import Course
 from Testing.benchmarks.files import CASES, cached_case

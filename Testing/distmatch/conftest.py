@@ -1,9 +1,9 @@
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.distmatch.phantom import phantom_day
+from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import dice
-from shapecontour.shape.progress import finish
+from shapecontour.phantom.course import phantom_day
 
 
 @pytest.fixture(scope="session")

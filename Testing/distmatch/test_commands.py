@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.structures import read_case, read_structures
 
 ORGANS = ("prostata", "RettoAno", "vescica")

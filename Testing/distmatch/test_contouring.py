@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.distmatch.bone import overview_of
 from shapecontour.geometry.crossing import crossing_triangles
 from shapecontour.geometry.grid import Grid
@@ -14,7 +15,6 @@ from shapecontour.geometry.levelset import LevelSet, Voxels, distance_map
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.structure import Structure
-from shapecontour.shape.progress import finish
 
 
 def contoured(image, model):
@@ -54,7 +54,7 @@ def test_every_step_can_be_drawn_where_the_organs_are(today, model, result):
 
 
 def test_the_order_of_the_voxels_does_not_matter(today, model, scores):
-    turned = today.image.part((slice(None, None, -1), slice(None, None, -1), slice(None)))
+    turned = today.image.crop((slice(None, None, -1), slice(None, None, -1), slice(None)))
     order = [1, 2, 0]
     values = np.ascontiguousarray(turned.values.transpose(order))
     image = Image(values, Grid(values.shape, turned.grid.origin, turned.grid.axes[order]))

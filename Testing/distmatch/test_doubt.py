@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.distmatch.phantom import phantom_day
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
-from shapecontour.shape.progress import finish
+from shapecontour.phantom.course import phantom_day
 from Testing.benchmarks.daily_variants import reconstructed_implant
 
 
@@ -17,7 +17,7 @@ def flags_of(image, model, **options):
 
 
 def slices(image, low, high):
-    return image.part((slice(low, high), slice(None), slice(None)))
+    return image.crop((slice(low, high), slice(None), slice(None)))
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.distmatch.phantom import phantom_day
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import read_model_file, write_model_file
-from shapecontour.shape.progress import finish
+from shapecontour.phantom.course import phantom_day
 
 STORED = Path(__file__).with_name("stored")
 

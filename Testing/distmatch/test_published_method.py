@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.distmatch import histograms
 from shapecontour.distmatch.rings import corresponding_rings, ring_mesh
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.shape.progress import finish
 
 
 def spike(bin_number):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from shapecontour import fusion
-from shapecontour.fusion.phantom import PhantomPair
-from shapecontour.shape.progress import finish
+from shapecontour.core.progress import finish
+from shapecontour.phantom.pair import PhantomPair
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ import SimpleITK as sitk
 from scipy.stats import entropy
 
 from shapecontour import fusion
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.fusion.between_mris import BINS, align_mris, mutual_information
-from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
@@ -16,7 +16,7 @@ from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.source import Source
 from shapecontour.io.images import read_image
-from shapecontour.shape.progress import finish
+from shapecontour.phantom.pair import PhantomPair
 from Testing.benchmarks.fusion_trials import moved, roughened, slab, turn, with_implant
 
 

@@ -56,7 +56,7 @@ def test_a_level_set_has_the_analytic_volume_and_centroid(seed):
 
 @given(seeds)
 def test_any_mask_survives_the_trip_through_its_surface(seed):
-    grid = any_grid(seed).part((slice(6), slice(9), slice(8)))
+    grid = any_grid(seed).crop((slice(6), slice(9), slice(8)))
     mask = np.random.default_rng(seed).random(grid.shape) < 0.5
     assert np.array_equal(Voxels(mask, grid).mask(grid), mask)
     assert np.array_equal(Voxels(mask, grid).surface().mask(grid), mask)

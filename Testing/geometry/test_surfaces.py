@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shapecontour.geometry.contacts import Contact, lasting_contacts, settled, shares_inside
+from shapecontour.geometry.contacts import Contact, lasting_contacts, resolve_overlaps, shares_inside
 from shapecontour.geometry.crossing import crossing_triangles, untangled
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -57,7 +57,7 @@ def test_a_folded_surface_is_untangled_and_keeps_its_shape():
 def test_a_surface_crumpled_to_a_speck_survives_being_settled():
     ball = ellipsoid(0, 15, 300)
     speck = ball.with_vertices(np.random.default_rng(0).normal(0, 0.2, ball.vertices.shape))
-    crumpled, _ = settled([speck, ellipsoid([14, 0, 0], 14, 300)], [Contact(0, 1, nested=False)])
+    crumpled, _ = resolve_overlaps([speck, ellipsoid([14, 0, 0], 14, 300)], [Contact(0, 1, nested=False)])
     assert not crumpled.is_empty
 
 
@@ -65,14 +65,16 @@ def test_a_surface_crumpled_to_a_speck_survives_being_settled():
 @given(st.floats(0.1, 9))
 def test_overlapping_neighbours_are_parted_with_equal_losses(depth):
     balls = [ellipsoid([side * (15 - depth / 2), 0, 0], 15, 700) for side in (-1, 1)]
-    left, right = settled(balls, [Contact(0, 1, nested=False)])
+    left, right = resolve_overlaps(balls, [Contact(0, 1, nested=False)])
     assert not (left.mask(FINE) & right.mask(FINE)).any()
     assert left.volume_cc == pytest.approx(right.volume_cc, rel=0.02)
     assert dice(left.mask(FINE) | right.mask(FINE), balls[0].mask(FINE) | balls[1].mask(FINE)) > 0.97
 
 
 def test_a_structure_that_pokes_out_of_its_margin_is_nested_again():
-    inner, outer = settled([ellipsoid([8, 0, 0], 12, 600), ellipsoid(0, 16, 900)], [Contact(0, 1, nested=True)])
+    inner, outer = resolve_overlaps(
+        [ellipsoid([8, 0, 0], 12, 600), ellipsoid(0, 16, 900)], [Contact(0, 1, nested=True)]
+    )
     assert not (inner.mask(FINE) & ~outer.mask(FINE)).any()
 
 

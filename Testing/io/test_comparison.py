@@ -46,7 +46,7 @@ def test_two_rtstructs_give_the_analytic_overlap_without_an_image(drawn, command
 
 
 def test_a_result_that_leaves_a_cropped_reference_is_still_counted_whole(image, drawn, tmp_path, command):
-    crop = image.part(image.grid.box_around(LEFT.vertices))
+    crop = image.crop(image.grid.box_around(LEFT.vertices))
     write_structures(named("Prostate"), crop, tmp_path / "ref.seg.nrrd")
     result = drawn({"Prostate": cylinder(20, HEIGHTS, (0, 0))})
     score = command("compare", result, tmp_path / "ref.seg.nrrd")["structures"]["Prostate"]

@@ -23,15 +23,15 @@ from hypothesis import strategies as st
 from pydicom import uid
 from scipy.spatial.transform import Rotation
 
+from shapecontour.core.checks import require_scan
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_dicom_files, read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures
-from shapecontour.shape.checks import require_scan
 
 OTHER_SERIES = SERIES[:-1] + "4"
 MIXED = [-27, -21, -15, -9, -3, 0, 3, 6, 9, 15, 21, 27]

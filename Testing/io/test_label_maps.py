@@ -10,7 +10,7 @@ from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
-from shapecontour.io.names import pick_structures
+from shapecontour.io.picking import pick_structures
 from shapecontour.io.structures import (
     open_structures,
     read_one_structure,

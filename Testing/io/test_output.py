@@ -16,8 +16,8 @@ from shapecontour.io.structures import write_structures
 KILLED_WHILE_WRITING = """
 import sys
 from pathlib import Path
-from shapecontour.io.output import whole_file
-with whole_file(Path(sys.argv[1]), overwrite=True) as draft:
+from shapecontour.io.output import atomic_write
+with atomic_write(Path(sys.argv[1]), overwrite=True) as draft:
     draft.write_text("half")
     print(flush=True)
     sys.stdin.read()

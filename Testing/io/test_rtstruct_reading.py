@@ -11,7 +11,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.io import limits
 from shapecontour.io.images import read_image
-from shapecontour.io.names import pick_structures
+from shapecontour.io.picking import pick_structures
 from shapecontour.io.structures import read_case, read_one_structure, read_structures
 
 RINGS = {

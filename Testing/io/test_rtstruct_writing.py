@@ -14,9 +14,9 @@ from shapecontour.geometry.levelset import LevelSet, Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.rtstruct_writer import decimal_strings
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
-from shapecontour.io.rtstruct_writer import decimal_strings
 from shapecontour.io.structures import check_structures_output, open_structures, read_structures, write_structures
 
 BALL = ellipsoid(CENTRE, (13, 11, 14))

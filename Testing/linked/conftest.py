@@ -3,8 +3,8 @@ from functools import cache
 import pytest
 
 from shapecontour import linked
-from shapecontour.fusion.phantom import PhantomPair
-from shapecontour.shape.progress import finish
+from shapecontour.core.progress import finish
+from shapecontour.phantom.pair import PhantomPair
 
 
 @pytest.fixture(scope="session")

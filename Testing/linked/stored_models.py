@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from shapecontour import linked
-from shapecontour.fusion.phantom import PhantomPair
-from shapecontour.shape.progress import finish
+from shapecontour.core.progress import finish
+from shapecontour.phantom.pair import PhantomPair
 
 
 def write_models(folder):

@@ -1,6 +1,6 @@
 import pytest
 
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, read_one_structure, write_structures
@@ -26,7 +26,7 @@ def test_one_command_takes_an_mri_and_a_ct_to_an_rtstruct_on_the_ct(command, cli
 
 
 def test_flags_are_written_into_the_rtstruct(command, patient, tmp_path):
-    cut = patient.mri.part((slice(14), slice(None), slice(None)))
+    cut = patient.mri.crop((slice(14), slice(None), slice(None)))
     write_series(cut, tmp_path / "mri", modality="MR", patient_id="P1", patient_name="Phantom")
     report = command("lssm", "segment", "--mri", tmp_path / "mri", "--out", tmp_path / "rs.dcm")
     assert report["flags"]

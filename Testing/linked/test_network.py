@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from shapecontour import linked
+from shapecontour.core.progress import finish
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
-from shapecontour.linked import network, views
-from shapecontour.linked.learning import learn_networks
-from shapecontour.shape.progress import finish
+from shapecontour.unet import network, views
+from shapecontour.unet.training import learn_networks
 
 
 @pytest.mark.parametrize(("taps", "as_3d"), [((3, 3), (1, 3, 3)), ((3,), (3, 1, 1)), ((), (1, 1, 1))])
@@ -57,7 +57,7 @@ def test_any_storage_order_is_turned_upright_without_moving_a_voxel(order, signs
     stored = Image(
         image.values.transpose(order), Grid(tuple(np.take(grid.shape, order)), grid.origin, grid.axes[order])
     )
-    turned = views.upright(stored.part(tuple(slice(None, None, sign) for sign in signs)))
+    turned = views.upright(stored.crop(tuple(slice(None, None, sign) for sign in signs)))
     assert turned.grid.matches(grid)
     assert np.array_equal(turned.values, image.values)
 

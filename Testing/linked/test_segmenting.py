@@ -6,13 +6,13 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from shapecontour import linked
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import read_one_structure
-from shapecontour.shape.progress import finish
 
 
 def segment(*arguments, **options):
@@ -39,7 +39,7 @@ def test_the_same_scan_gives_the_same_surface(patient, both):
 def test_storage_order_tilt_origin_and_brightness_do_not_change_the_result(patient, both):
     grid, turn = patient.mri.grid, Rotation.from_euler("x", 20, degrees=True).as_matrix()
     moved = Grid(grid.shape[::-1], grid.origin + 500, (grid.axes @ turn)[::-1])
-    scan = Image(patient.mri.values.T * 1e-4 + 3, moved).part((slice(None, None, -1),) * 3)
+    scan = Image(patient.mri.values.T * 1e-4 + 3, moved).crop((slice(None, None, -1),) * 3)
     found, expected = segment(scan).mri.region.mask(moved).T, both.mri.region.mask(grid)
     assert (found != expected).sum() < 0.03 * expected.sum()
 
@@ -120,12 +120,12 @@ def test_a_correction_on_the_ct_leaves_the_mri_alone(both):
 
 
 def test_a_gland_cut_by_the_scan_is_flagged(patient):
-    assert any("cuts the gland" in flag for flag in segment(patient.mri.part(np.s_[:14, :, :])).flags)
+    assert any("cuts the gland" in flag for flag in segment(patient.mri.crop(np.s_[:14, :, :])).flags)
 
 
 def test_a_scan_without_the_gland_is_refused(patient):
     noise = np.random.default_rng(0).rayleigh(100, patient.mri.grid.shape)
-    for scan in (patient.mri.with_values(noise), patient.planning_mri.part(np.s_[:, :, :50])):
+    for scan in (patient.mri.with_values(noise), patient.planning_mri.crop(np.s_[:, :, :50])):
         with pytest.raises(InputError, match="No prostate was found in phantom"):
             segment(scan)
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
+from shapecontour.core.progress import finish
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
@@ -11,7 +12,6 @@ from shapecontour.geometry.solids import ellipsoid
 from shapecontour.linked.energy import RegionEnergy, fit_shape
 from shapecontour.linked.pose import TEMPLATE_SPREAD_MM, Pose
 from shapecontour.linked.shapes import CT, MRI, Aligned, Shape, ShapeModel
-from shapecontour.shape.progress import finish
 
 GRID = Grid.covering(np.zeros(3), 2.0, 50)
 

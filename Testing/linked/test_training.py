@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from shapecontour import linked
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import read_model_file, write_model_file
-from shapecontour.shape.progress import finish
 
 STORED = sorted(Path(__file__).with_name("models").glob("*/*.model"))
 

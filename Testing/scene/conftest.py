@@ -70,8 +70,8 @@ def turned(scene, slicer):
 def course(tmp_path_factory):
     """Two phantom days as DICOM, each as (series, RTSTRUCT), and a model of the first."""
     from shapecontour import distmatch
+    from shapecontour.core.progress import finish
     from shapecontour.distmatch.demo import write_phantom_day
-    from shapecontour.shape.progress import finish
 
     folder = tmp_path_factory.mktemp("course")
     days = [write_phantom_day(day, folder) for day in range(2)]

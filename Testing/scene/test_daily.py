@@ -5,6 +5,7 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import open_structures, read_structures
@@ -13,7 +14,6 @@ from shapecontour.scene.jobs import run
 from shapecontour.scene.models import file_of, summary_of
 from shapecontour.scene.nodes import nodes_of, remember
 from shapecontour.scene.volumes import add_volume
-from shapecontour.shape.progress import finish
 
 TO_RAS = np.array([-1, -1, 1])
 
@@ -62,7 +62,7 @@ def test_the_result_is_the_commands_and_exports_the_same_contours(logic, today, 
 
 def test_a_result_on_a_prone_ct_lies_on_the_organ_by_slicers_own_geometry(logic, scene, today, course):
     _, truth, model = today
-    prone = read_image(course[0][1][0]).part((slice(None), slice(None, None, -1), slice(None, None, -1)))
+    prone = read_image(course[0][1][0]).crop((slice(None), slice(None, None, -1), slice(None, None, -1)))
     result = logic.segment(run(add_volume(scene, prone, "Prone")), model)
     for key in ("Structure_1", "Structure_3"):
         assert result.GetSegmentCenterRAS(key) == pytest.approx(truth.GetSegmentCenterRAS(key), abs=3.1)  # a slice
@@ -130,8 +130,8 @@ def test_a_flagged_result_is_exported_with_its_flags_and_accepted_only_on_purpos
 
 
 def test_another_patients_scan_is_refused(logic, today, tmp_path):
-    from shapecontour.distmatch.phantom import phantom_day
-    from shapecontour.io.dicom_writer import write_series
+    from shapecontour.io.dicom.writer import write_series
+    from shapecontour.phantom.course import phantom_day
 
     write_series(phantom_day(1).image, tmp_path / "other", modality="CT", patient_id="OTHER", patient_name="Other")
     with pytest.raises(InputError, match="different patients"):

@@ -8,11 +8,11 @@ import pytest
 
 pytest.importorskip("slicer", reason="needs slicer-core")
 
+from shapecontour.core.progress import Progress
+from shapecontour.core.threads import pools
 from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.scene.jobs import Run, Work, compute, run
-from shapecontour.shape.blas import pools
-from shapecontour.shape.progress import Progress
 
 NOTHING = Mesh(np.empty((0, 3)), np.empty((0, 3), int))
 

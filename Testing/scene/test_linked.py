@@ -8,10 +8,10 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
-from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.geometry.grid import Grid
 from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, write_structures
+from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.jobs import run
 from shapecontour.scene.landmarks import LandmarkPairs
 from shapecontour.scene.linked import LinkedLogic

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.distmatch.demo import write_phantom_day
-from shapecontour.distmatch.phantom import phantom_day
-from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.io.structures import write_structures
 from shapecontour.io.volumes import write_volume
-from shapecontour.shape.progress import finish
+from shapecontour.phantom.course import phantom_day
+from shapecontour.phantom.pair import PhantomPair
 
 
 def write_scan(folder, column, image, structures):

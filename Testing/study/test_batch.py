@@ -6,10 +6,10 @@ import pytest
 
 from shapecontour import study
 from shapecontour.cli.main import main
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_files
 from shapecontour.io.structures import open_structures
-from shapecontour.shape.progress import finish
 from Testing.study.in_workers import CrashingBatch
 
 

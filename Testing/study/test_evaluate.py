@@ -9,9 +9,9 @@ import pytest
 from PIL import Image as Pillow
 
 from shapecontour import linked, study
+from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import read_cohort
-from shapecontour.shape.progress import finish
 from shapecontour.study.shape_curves import mean_curve
 
 ODD_NAME = '=O\'Neil <b>"007"</b> & Co'

@@ -3,8 +3,8 @@ import shutil
 import pytest
 import SimpleITK as sitk
 
+from shapecontour.core.progress import Progress, finish
 from shapecontour.errors import InputError
-from shapecontour.shape.progress import Progress, finish
 from shapecontour.study.ledger import Job, write_beside
 
 

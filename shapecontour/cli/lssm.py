@@ -70,9 +70,9 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import linked
+    from shapecontour.core.progress import timed
     from shapecontour.io.cohort import read_cohort
     from shapecontour.io.modelfile import check_model_output
-    from shapecontour.shape.progress import timed
 
     kind, allowed = arguments.kind, arguments.allow_different_patient
     rows = read_cohort(arguments.cohort, linked.REQUIRED_COLUMNS[kind])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shapecontour.shape.progress import Progress, Result, Steps
+    from shapecontour.core.progress import Progress, Result, Steps
 
 BAR_WIDTH = 24
 
@@ -30,7 +30,7 @@ def flag_lines(flags: Sequence[str]) -> str:
 
 
 def run_with_bar(steps: Steps[Result]) -> Result:
-    from shapecontour.shape.progress import finish
+    from shapecontour.core.progress import finish
 
     if not sys.stderr.isatty():
         return finish(steps)

@@ -1,12 +1,13 @@
 """DistMatchSeg: a patient's own mesh model, fitted to each day's CT by matching intensity distributions."""
 
-from shapecontour.distmatch.cases import Case, CaseFiles
+from shapecontour.distmatch.cases import CaseFiles
 from shapecontour.distmatch.files import segment_files
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.segmenting import METHODS, DailyContouring, correct, segment
 from shapecontour.distmatch.storage import describe, load_model, save_model
 from shapecontour.distmatch.summary import SHIFT_CAUTION, shift_in_words, summarise
 from shapecontour.distmatch.training import train
+from shapecontour.io.cases import Case
 
 __all__ = [
     "METHODS",

@@ -92,7 +92,7 @@ class Reference:
     def align(self, overview: Image) -> Alignment:
         shift = _best_shift(self.image, self.seen, overview)
         box = overview.grid.box_around(self.image.grid.corners() + shift, 20.0)
-        bone = bone_density(overview.part(box))
+        bone = bone_density(overview.crop(box))
         to_scan = np.eye(4)
         to_scan[:3, 3] = shift
         for blur, probes in ((5.0, self._probes[::3]), (2.0, self._probes)):

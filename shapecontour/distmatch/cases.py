@@ -5,22 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from shapecontour.core.checks import require_on_image, require_scan
+from shapecontour.core.organs import plain, same_name
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import closest_named, pick_structures, plain, same_name, what_it_holds
+from shapecontour.io.cases import Case
+from shapecontour.io.picking import closest_named, pick_structures, what_it_holds
 from shapecontour.io.structures import read_case
-from shapecontour.shape.checks import require_on_image, require_scan
 
 MOST_STRUCTURES = 32
-
-
-class Case(NamedTuple):
-    image: Image
-    structures: Sequence[Structure]
-    """A new model takes all of its first case's; after that, only those of the same names or synonyms."""
 
 
 @dataclass(frozen=True)

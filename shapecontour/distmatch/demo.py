@@ -6,20 +6,20 @@ import json
 from pathlib import Path
 from typing import Any
 
+from shapecontour.core.progress import Progress, Steps, finish, portion
 from shapecontour.distmatch.cases import CaseFiles
-from shapecontour.distmatch.phantom import phantom_day
 from shapecontour.distmatch.segmenting import segment
 from shapecontour.distmatch.storage import save_model
 from shapecontour.distmatch.summary import summarise
 from shapecontour.distmatch.training import train
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_structures
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 from shapecontour.io.pictures import draw_contours, write_picture
 from shapecontour.io.structures import read_case, read_structures, write_structures
-from shapecontour.shape.progress import Progress, Steps, finish, portion
+from shapecontour.phantom.course import phantom_day
 
 TRAINING_DAYS = 3
 
@@ -59,6 +59,6 @@ def run_demo(folder: Path, overwrite: bool = False) -> Steps[dict[str, Any]]:
             report["structures"][score.name] |= {prefix + name: value for name, value in measures.items()}
     write_picture(draw_contours(ct, written, truth), paths["picture"], overwrite)
     report["files"] = {kind: str(path) for kind, path in paths.items()}
-    with whole_file(paths["scores"], overwrite) as draft:
+    with atomic_write(paths["scores"], overwrite) as draft:
         draft.write_text(json.dumps(report, indent=1))
     return report

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from shapecontour.core.progress import Steps
 from shapecontour.distmatch.segmenting import PUBLISHED_MODES, segment
 from shapecontour.distmatch.storage import load_model
 from shapecontour.distmatch.summary import summarise
 from shapecontour.io.images import read_image
 from shapecontour.io.output import check_output
 from shapecontour.io.structures import Labels, check_structures_output, write_structures, written_labels
-from shapecontour.shape.progress import Steps
 
 
 def segment_files(

@@ -55,7 +55,7 @@ def _rectal_gas(ct: Image, meshes: Sequence[Mesh], roles: Sequence[str]) -> tupl
     own = np.flatnonzero((heights > low - 10) & (heights < high + 10))
     if high <= low or len(own) == 0:
         return none
-    part = ct.part(ct.grid.box_around(rectum.vertices[own], REACH_MM))
+    part = ct.crop(ct.grid.box_around(rectum.vertices[own], REACH_MM))
     pockets = part.values < -500
     gas = part.grid.to_points(np.argwhere(pockets & ~ndimage.binary_erosion(pockets)))
     gas = gas[(gas[:, 2] > low) & (gas[:, 2] < high)]

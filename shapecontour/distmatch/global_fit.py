@@ -14,9 +14,9 @@ from shapecontour.distmatch.histograms import (
     model_histogram,
 )
 from shapecontour.distmatch.rings import ring_mesh
+from shapecontour.geometry.components import principal_components
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.shape.components import principal_components
 
 MOST_STEPS = 30
 WEIGHT_LIMIT = 3.0

@@ -23,7 +23,7 @@ def binned_intensities(ct: Image) -> Image:
 
 
 def histogram_inside(bins: Image, mesh: Mesh) -> np.ndarray:
-    near = bins.part(bins.grid.box_around(mesh.vertices))
+    near = bins.crop(bins.grid.box_around(mesh.vertices))
     counts = np.bincount(near.values[mesh.mask(near.grid)], minlength=BINS)
     return np.asarray(counts / max(counts.sum(), 1))
 
@@ -34,7 +34,7 @@ def cdf_distance(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def model_histogram(bins: Image, start: Mesh, trained: np.ndarray) -> np.ndarray:
     """The histogram of those blocks inside `start` that best match any of the `trained` histograms."""
-    near = bins.part(bins.grid.box_around(start.vertices))
+    near = bins.crop(bins.grid.box_around(start.vertices))
     inside = start.mask(near.grid)
     if not inside.any():
         return np.asarray(trained.mean(0))

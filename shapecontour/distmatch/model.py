@@ -12,10 +12,10 @@ from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.patches import Expectation
 from shapecontour.distmatch.template import Template
 from shapecontour.errors import InputError
+from shapecontour.geometry.components import Components, principal_components
 from shapecontour.geometry.contacts import Contact, lasting_contacts
 from shapecontour.geometry.mesh import Mesh, dots
 from shapecontour.geometry.structure import Structure
-from shapecontour.shape.components import Components, principal_components
 
 
 @dataclass(frozen=True, eq=False)

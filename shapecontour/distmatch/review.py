@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from shapecontour.core.checks import share_outside
+from shapecontour.core.metal import is_implant_sized, metal_in
 from shapecontour.distmatch.bone import Alignment
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import Guide, State
 from shapecontour.errors import InputError
+from shapecontour.geometry.correction import all_within
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
 from shapecontour.geometry.rigid import degrees_turned
-from shapecontour.shape.checks import share_outside
-from shapecontour.shape.correction import all_within
-from shapecontour.shape.metal import is_implant_sized, metal_in
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
 # and under the third contouring refuses the scan.

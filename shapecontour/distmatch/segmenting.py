@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from shapecontour.core.checks import require_scan
+from shapecontour.core.patient import require_same_patient
+from shapecontour.core.progress import Progress, Steps, timed
 from shapecontour.distmatch import review
 from shapecontour.distmatch.bone import overview_of
 from shapecontour.distmatch.gas import around_rectal_gas
@@ -21,17 +24,14 @@ from shapecontour.distmatch.regional import Guide, State, fit_regionally
 from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.distmatch.uncertainty import expected_errors
 from shapecontour.errors import InputError
-from shapecontour.geometry.contacts import settled
+from shapecontour.geometry.contacts import resolve_overlaps
+from shapecontour.geometry.correction import bent_through
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.region import Deferred
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.geometry.source import require_same_patient
-from shapecontour.shape.checks import require_scan
-from shapecontour.shape.contouring import Contouring
-from shapecontour.shape.correction import bent_through
-from shapecontour.shape.progress import Progress, Steps, timed
+from shapecontour.io.contouring import Contouring
 
 METHODS = ("regional", "global", "mean")
 """`mean` is the do-nothing baseline: the mean shape, aligned on bone."""
@@ -157,7 +157,7 @@ def _progress(
 
 def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Sequence[int]) -> DailyContouring:
     model = final.model
-    meshes = settled(meshes, model.contacts, corrected)
+    meshes = resolve_overlaps(meshes, model.contacts, corrected)
     flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
     errors: Sequence[np.ndarray | None] = [None] * len(meshes)
     if final.state:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from shapecontour.core.metal import is_implant_sized, metal_in, shows_implant
 from shapecontour.distmatch.bone import OVERVIEW_MM, UNSEEN, Reference, overview_of
 from shapecontour.geometry.image import Image
-from shapecontour.shape.metal import is_implant_sized, metal_in, shows_implant
 
 RAYS = 240
 RING_MM = 8.0

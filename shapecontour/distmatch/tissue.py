@@ -24,7 +24,7 @@ NEGLIGIBLE_SHADING_HU = 10.0
 
 def near(ct: Image, meshes: Sequence[Mesh]) -> Image:
     """The part of a scan that a fit from these surfaces can reach."""
-    part = ct.part(ct.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]), REACH_MM))
+    part = ct.crop(ct.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]), REACH_MM))
     return part.with_values(part.values.astype(np.float32))
 
 

@@ -9,8 +9,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from shapecontour.core.organs import standard_name
+from shapecontour.core.patient import require_same_patient
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.distmatch.bone import Reference, overview_of
-from shapecontour.distmatch.cases import Case, checked_structures
+from shapecontour.distmatch.cases import checked_structures
 from shapecontour.distmatch.gas import gas_overhang
 from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
@@ -25,10 +28,8 @@ from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import standard_name
-from shapecontour.shape.progress import Progress, Steps, portion
+from shapecontour.io.cases import Case
 
 MOST_DAYS = 200
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import optimize
 
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError
 from shapecontour.fusion.search import ShiftSearch, shrunk
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.shape.progress import Progress, Steps
 
 BINS = 24
 SHADING_MM = 20.0
@@ -23,7 +23,7 @@ def align_mris(planning: Image, diagnostic: Image) -> Steps[tuple[np.ndarray, fl
     yield Progress(stage, 0.0)
     matrix = ShiftSearch(planning, diagnostic).best(np.eye(3)).matrix
     near = planning.grid.box_around(apply_affine(np.linalg.inv(matrix), diagnostic.grid.corners()), margin=10)
-    planning, diagnostic = (_unshaded(shrunk(image, 1.2)) for image in (planning.part(near), diagnostic))
+    planning, diagnostic = (_unshaded(shrunk(image, 1.2)) for image in (planning.crop(near), diagnostic))
     for level, (blur, count) in enumerate(LEVELS):
         yield Progress(stage, (level + 1) / (len(LEVELS) + 1))
         fixed, moving = planning.smoothed(blur), diagnostic.smoothed(blur)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from shapecontour.core.progress import Steps
 from shapecontour.errors import InputError
 from shapecontour.fusion.pipeline import carry_structures, find_gland, fuse
 from shapecontour.fusion.splines import CLICK_ERROR_MM
@@ -15,7 +16,7 @@ from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.inspection import describe_structure
 from shapecontour.io.landmarks import read_landmark_pair
-from shapecontour.io.names import is_unnamed, pick_structures
+from shapecontour.io.picking import is_unnamed, pick_structures
 from shapecontour.io.structures import (
     Labels,
     check_structures_output,
@@ -23,7 +24,6 @@ from shapecontour.io.structures import (
     write_structures,
     written_labels,
 )
-from shapecontour.shape.progress import Steps
 
 
 def fuse_files(

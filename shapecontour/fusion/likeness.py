@@ -57,7 +57,7 @@ class Likeness:
         self.mri = mri.smoothed(np.sqrt(blur - mri_blur))
         # Tissues are told apart before blurring, since bone blurred into fat would pass for muscle.
         halves = _divided(self.grid, (2, 1, 1))
-        tissues = _tissue_shares(ct.part(ct.grid.box_around(cells.corners(), 2 * CELL_MM)).resampled(halves).values)
+        tissues = _tissue_shares(ct.crop(ct.grid.box_around(cells.corners(), 2 * CELL_MM)).resampled(halves).values)
         missing_blur = np.sqrt(np.maximum(blur - ct_blur - [halves.spacing[0] ** 2 / 4, 0, 0], 0)) / halves.spacing
         tissues = ndimage.gaussian_filter(tissues, missing_blur, axes=(1, 2, 3), mode="nearest", truncate=2.5)
         tissues = (tissues[:, ::2] + tissues[:, 1::2]) / 2

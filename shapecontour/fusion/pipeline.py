@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import SimpleITK as sitk
 
+from shapecontour.core.checks import require_on_image, require_scan, share_outside
+from shapecontour.core.patient import require_same_patient
+from shapecontour.core.progress import Progress, Steps, portion, timed
 from shapecontour.errors import InputError
 from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
@@ -20,13 +23,10 @@ from shapecontour.fusion.transforms import followed_by, jacobian_range, require_
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import rigid_fit
-from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
+from shapecontour.io.contouring import Contouring
 from shapecontour.io.landmarks import Landmarks
-from shapecontour.io.names import candidates
-from shapecontour.shape.checks import require_on_image, require_scan, share_outside
-from shapecontour.shape.contouring import Contouring
-from shapecontour.shape.progress import Progress, Steps, portion, timed
+from shapecontour.io.picking import candidates
 
 
 @dataclass(frozen=True, eq=False)

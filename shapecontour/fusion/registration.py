@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.fusion.deformation import Deformation
 from shapecontour.fusion.likeness import BONE, CELL_MM, Evidence, Likeness
@@ -17,7 +18,6 @@ from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.search import Placement, ShiftSearch
 from shapecontour.geometry.levelset import bounding_box
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.shape.progress import Progress, Steps, portion
 
 # The sides of the boxes around the gland in which the scans are compared, and the voxels along each side of a cell.
 WIDE_MM, COARSE = 240.0, (2, 2, 2)
@@ -59,7 +59,7 @@ def register_from_anywhere(scans: Scans) -> Steps[Match]:
 
 def _find_placement(scans: Scans) -> Steps[tuple[Placement, Placement]]:
     """The best rigid pose and its mirror image. Other orientations are tried only while no place stands out."""
-    body = scans.ct.part(bounding_box(scans.ct.values > SEARCH_WINDOW_HU[0]))
+    body = scans.ct.crop(bounding_box(scans.ct.values > SEARCH_WINDOW_HU[0]))
     scans.require_overlap(min(body.grid.shape) > 2)
     search = ShiftSearch(body.with_values(np.clip(body.values, *SEARCH_WINDOW_HU)), scans.mri)
     best = search.best(np.eye(3))
@@ -99,7 +99,7 @@ def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Matc
     box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(*boxes, strict=True))
     near = np.arange(len(deformation.centres)).reshape(cells.shape)[box].ravel()
     scans.require_overlap(len(near) > 0)
-    close = Likeness(scans.detail, scans.ct, cells.part(box), FINE)
+    close = Likeness(scans.detail, scans.ct, cells.crop(box), FINE)
 
     def in_detail() -> Evidence:
         return evidence_of().overridden(near, evidence_of(close))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 
+from shapecontour.core.checks import share_outside
+from shapecontour.core.metal import shows_implant
 from shapecontour.errors import InputError
 from shapecontour.fusion.carrying import carry_region
 from shapecontour.fusion.pairs import Pairs
@@ -19,8 +21,6 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import degrees_turned
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.shape.checks import share_outside
-from shapecontour.shape.metal import shows_implant
 
 LEAST_EXPLAINED = 0.22
 LEAST_EXPLAINED_AT_BONE = 0.16
@@ -66,7 +66,7 @@ def images(match: Match, scans: Scans) -> list[str]:
     elif (degrees := degrees_turned(rigid)) > MOST_TURN_DEGREES:
         flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
-    if shows_implant(scans.ct.part(near)):
+    if shows_implant(scans.ct.crop(near)):
         flags.append("Metal near the gland, such as a hip implant, streaks the CT and distorts the MRI.")
     return flags
 

@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, sitk_geometry
-from shapecontour.io.output import check_output, whole_file
+from shapecontour.io.output import atomic_write, check_output
 
 SUFFIXES = (".h5", ".tfm")
 FADE_MM = 40.0
@@ -137,7 +137,7 @@ def check_transform_output(path: Path, overwrite: bool = False, inputs: tuple[Pa
 
 def write_transform(transform: sitk.Transform, path: Path, overwrite: bool = False) -> None:
     check_transform_output(path, overwrite)
-    with whole_file(path, overwrite) as draft:
+    with atomic_write(path, overwrite) as draft:
         try:
             sitk.WriteTransform(transform, str(draft))
             # ITK does not report a full disk.

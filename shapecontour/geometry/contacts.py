@@ -51,7 +51,7 @@ def lasting_contacts(shares: np.ndarray) -> list[Contact]:
     return contacts
 
 
-def settled(meshes: Sequence[Mesh], contacts: Sequence[Contact], fixed: Sequence[int] = ()) -> list[Mesh]:
+def resolve_overlaps(meshes: Sequence[Mesh], contacts: Sequence[Contact], fixed: Sequence[int] = ()) -> list[Mesh]:
     """Surfaces that keep their contacts and do not cross themselves. Both sides give way unless one is `fixed`."""
     meshes = list(meshes)
     unchecked = set(range(len(meshes)))

@@ -102,7 +102,7 @@ class Contours(Region):
                 mask[index] = mask[slice_of[drawn[index]]]
         if between.any():
             box = (slice(between.argmax(), len(between) - between[::-1].argmax()), *grid.box_around(self.corners())[1:])
-            mask[box][between[box[0]]] = self.surface().mask(grid.part(box))[between[box[0]]]
+            mask[box][between[box[0]]] = self.surface().mask(grid.crop(box))[between[box[0]]]
         return mask
 
     def outlines(self, normal: np.ndarray, heights: np.ndarray) -> list[list[np.ndarray]]:

@@ -80,7 +80,7 @@ class Grid:
         high = np.clip(np.ceil(indices.max(0) + margin / self.spacing) + 1, 0, self.shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
-    def part(self, box: tuple[slice, ...]) -> Grid:
+    def crop(self, box: tuple[slice, ...]) -> Grid:
         """The grid of `array[box]`."""
         ranges = [range(size)[cut] for size, cut in zip(self.shape, box, strict=True)]
         steps = np.array([[kept.step] for kept in ranges])

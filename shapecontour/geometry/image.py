@@ -43,8 +43,8 @@ class Image:
     def with_values(self, values: np.ndarray) -> Image:
         return replace(self, values=values)
 
-    def part(self, box: tuple[slice, ...]) -> Image:
-        return replace(self, values=self.values[box], grid=self.grid.part(box))
+    def crop(self, box: tuple[slice, ...]) -> Image:
+        return replace(self, values=self.values[box], grid=self.grid.crop(box))
 
     def moved(self, matrix: np.ndarray) -> Image:
         """The same voxels, placed by a 4 x 4 matrix."""

@@ -27,7 +27,7 @@ class LevelSet(Region):
         mask = np.zeros(grid.shape, bool)
         box = grid.box_around(self.field.grid.padded(1).corners())
         if mask[box].size:
-            mask[box] = self.field.resampled(grid.part(box), outside=1.0).values < 0
+            mask[box] = self.field.resampled(grid.crop(box), outside=1.0).values < 0
         return mask
 
     @property
@@ -66,7 +66,7 @@ class Voxels(LevelSet):
     def __init__(self, mask: np.ndarray, grid: Grid) -> None:
         box = bounding_box(mask)
         values = np.where(np.pad(mask[box], 1), np.float32(-0.5), np.float32(0.5))
-        super().__init__(Image(values, grid.part(box).padded(1)))
+        super().__init__(Image(values, grid.crop(box).padded(1)))
 
     @property
     def volume_cc(self) -> float:

@@ -10,7 +10,6 @@ import numpy as np
 import scipy
 
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.region import Region
 from shapecontour.geometry.slicing import chain_loops, cut_triangles, fill_segments
 
 if TYPE_CHECKING:
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Mesh(Region):
-    """Triangles wind anticlockwise seen from outside."""
+class Mesh:
+    """A region in its own right. Triangles wind anticlockwise seen from outside."""
 
     vertices: np.ndarray
     triangles: np.ndarray
@@ -83,6 +82,10 @@ class Mesh(Region):
         own = np.arange(len(self.vertices))
         rows, columns = np.concatenate([self.edges, self.edges[:, ::-1], np.stack([own, own], 1)]).T
         return scipy.sparse.csr_array((1 / np.bincount(rows)[rows], (rows, columns)), shape=(len(own), len(own)))
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.vertices) == 0
 
     @property
     def volume_cc(self) -> float:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from shapecontour.geometry.grid import Grid
-
-if TYPE_CHECKING:
-    from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.mesh import Mesh
 
 
-class Region(ABC):
+class Region(Protocol):
     """A solid in patient space: a mesh, a level set, a voxel mask or a stack of planar contours."""
 
     @abstractmethod
@@ -32,7 +30,7 @@ class Region(ABC):
 
     @property
     def is_empty(self) -> bool:
-        return len(self.surface().vertices) == 0
+        return self.surface().is_empty
 
     @property
     def volume_cc(self) -> float:

@@ -19,7 +19,7 @@ def even_surface(region: Region) -> Mesh:
     """The region's boundary without the steps of its slices, in triangles of about one size."""
     edge = _edge_length(region.surface())
     field = smooth_solid(region, edge / 2).field
-    mesh = LevelSet(field.part((slice(None, None, 2),) * 3)).surface()
+    mesh = LevelSet(field.crop((slice(None, None, 2),) * 3)).surface()
     for _ in range(6):
         mesh = mesh.with_vertices(mesh.neighbour_mean @ mesh.vertices)
         inner, outer = (field.sample(mesh.vertices + side * edge / 4 * mesh.normals) for side in (-1, 1))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shapecontour.core.organs import plain, standard_name
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours, bounding_points, plane_directions
 from shapecontour.geometry.grid import Grid
@@ -15,19 +16,10 @@ from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.measures import SURFACE_DICE_TOLERANCE, Agreement, agreement
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
+from shapecontour.io.dicom.rtstruct_reader import require_same_space
 from shapecontour.io.images import read_image
 from shapecontour.io.limits import require_voxel_count
-from shapecontour.io.names import (
-    UNNAMED_PREFIX,
-    closest_named,
-    is_unnamed,
-    pick_structures,
-    plain,
-    standard_name,
-    what_it_holds,
-)
-from shapecontour.io.picking import merged
-from shapecontour.io.rtstruct_reader import require_same_space
+from shapecontour.io.picking import UNNAMED_PREFIX, closest_named, is_unnamed, merged, pick_structures, what_it_holds
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
 
 FINEST_PIXEL_MM = 0.5
@@ -109,7 +101,7 @@ def compare_structures(
         if not regions:
             raise InputError(f"{name} is empty in both {where[0]} and {where[1]}. Pick another structure.")
         points = np.concatenate([bounding_points(region) for region in regions])
-        voxels = grid.part(grid.box_around(points)) if grid else _own_grid(regions, points, name)
+        voxels = grid.crop(grid.box_around(points)) if grid else _own_grid(regions, points, name)
         measured = agreement(result.region, reference.region, voxels, tolerance) if min(voxels.shape) else None
         if not measured or not (measured.volume_cc or measured.reference_volume_cc):
             raise InputError(f"{name} covers no voxel of the image. Choose the scan that it was drawn on.")

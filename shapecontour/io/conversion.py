@@ -8,8 +8,7 @@ from pathlib import Path
 
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
-from shapecontour.io.names import closest_named, is_unnamed, pick_structures
-from shapecontour.io.picking import merged
+from shapecontour.io.picking import closest_named, is_unnamed, merged, pick_structures
 from shapecontour.io.structures import (
     LABEL_MAP,
     Labels,

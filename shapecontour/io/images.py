@@ -11,10 +11,10 @@ import scipy
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom_files import is_dicom
-from shapecontour.io.dicom_pixels import AIR_HU, read_frames
-from shapecontour.io.dicom_series import Series, find_series, series_of_files
-from shapecontour.io.dicom_stack import Stack, arrange
+from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.dicom.pixels import AIR_HU, read_frames
+from shapecontour.io.dicom.series import Series, find_series, series_of_files
+from shapecontour.io.dicom.stack import Stack, arrange
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume

@@ -7,18 +7,18 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from shapecontour.core.organs import SYNONYMS, standard_name
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
 from shapecontour.io import landmarks
 from shapecontour.io.cohort import read_cohort
-from shapecontour.io.dicom_files import Header, damage, headers_in, is_dicom, read_header
-from shapecontour.io.dicom_series import Series, find_series, group_series
-from shapecontour.io.dicom_stack import arrange
+from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, read_header
+from shapecontour.io.dicom.series import Series, find_series, group_series
+from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.modelfile import read_model_file
-from shapecontour.io.names import SYNONYMS, standard_name
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
 from shapecontour.io.text import require_file
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import scipy
 
+from shapecontour.core.organs import ORGANS
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels, bounding_box
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import ORGANS, UNNAMED_PREFIX, closest_named
+from shapecontour.io.picking import UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1
 MOST_SHARED = 0.25
@@ -26,7 +27,7 @@ Box = tuple[slice, ...]
 def split_values(values: np.ndarray, grid: Grid, path: Path) -> dict[int, Voxels]:
     """The region of each value above zero."""
     box = bounding_box(values != 0)
-    values, grid = values[box], grid.part(box)
+    values, grid = values[box], grid.crop(box)
     whole = values.ndim == 3 and values.min() >= 0 and values.max() <= HIGHEST_VALUE
     if not whole or (values.dtype.kind == "f" and np.abs(values - np.rint(values)).max() > 1e-3):
         raise InputError(
@@ -40,7 +41,7 @@ def split_values(values: np.ndarray, grid: Grid, path: Path) -> dict[int, Voxels
             f"{path} is not a label map: it has {len(boxes)} different values, and the limit is "
             f"{MOST_VALUES}. Choose the structures, not the scan."
         )
-    return {value: Voxels(values[part] == value, grid.part(part)) for value, part in boxes.items()}
+    return {value: Voxels(values[part] == value, grid.crop(part)) for value, part in boxes.items()}
 
 
 def nothing_on(grid: Grid) -> Voxels:
@@ -80,7 +81,7 @@ def filled_box(structure: Structure, grid: Grid, path: Path) -> tuple[Box, np.nd
     if structure.region.is_empty:
         return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
     box = grid.box_around(bounding_points(structure.region))
-    part = grid.part(box)
+    part = grid.crop(box)
     mask = structure.region.mask(part) if min(part.shape) else np.zeros(part.shape, bool)
     if not mask.any() and not grid.contains(structure.region.centroid):
         raise InputError(

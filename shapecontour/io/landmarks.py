@@ -13,7 +13,7 @@ import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 from shapecontour.io.text import read_text
 
 ENDINGS = (".json", ".fcsv")
@@ -77,7 +77,7 @@ def write_landmarks(landmarks: Landmarks, path: Path, overwrite: bool = False) -
     if path.suffix.lower() not in ENDINGS:
         raise InputError(f"{path} has no ending for landmarks. End it with .mrk.json or .fcsv.")
     named = list(zip(landmarks.labels, np.asarray(landmarks.points, float).tolist(), strict=True))
-    with whole_file(path, overwrite) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+    with atomic_write(path, overwrite) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         if path.suffix.lower() == ".fcsv":
             stream.write(
                 f"# Markups fiducial file version = 5.0\n# CoordinateSystem = LPS\n# columns = {FCSV_COLUMNS}\n"

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom_files import is_dicom
-from shapecontour.io.output import check_output, whole_file
+from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.output import atomic_write, check_output
 
 FORMAT = "shapecontour-model"
 FORMAT_VERSION = 1
@@ -42,7 +42,7 @@ def check_model_output(path: Path, overwrite: bool = False, inputs: Iterable[Pat
 def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
     check_model_output(path, overwrite)
     header = {"format": FORMAT, "version": FORMAT_VERSION, "method": model.method, "details": model.details}
-    with whole_file(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with atomic_write(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A zip file's directory has no checksum, so only this list can show that an array has gone missing.
         archive.writestr(_entry("model.json"), json.dumps({**header, "arrays": list(model.arrays)}, indent=1))
         for name, array in model.arrays.items():

@@ -24,7 +24,7 @@ def check_output(path: Path, overwrite: bool = False, inputs: Iterable[Path] = (
 
 
 @contextmanager
-def whole_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+def atomic_write(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """A draft of the same name to write to, which becomes `path` only once it is complete."""
     check_output(path, overwrite)
     try:

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw
 
+from shapecontour.core.organs import colour_of
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import colour_of
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 
 PANEL_PIXELS = 400
 # Each view's normal, downward and rightward directions.
@@ -33,7 +33,7 @@ def draw_contours(image: Image, structures: Sequence[Structure], references: Seq
     points = np.concatenate([each.region.surface().vertices for each, *_ in drawn] or [image.grid.corners()])
     middle, width = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).max() + 40
     focus = drawn[0][0].region.centroid if drawn else middle
-    around = image.part(image.grid.box_around(middle + np.array([[-1], [1]]) * width / 2, 5.0))
+    around = image.crop(image.grid.box_around(middle + np.array([[-1], [1]]) * width / 2, 5.0))
     is_ct = image.source.modality == "CT" or (not image.source.modality and in_hounsfield_units(around.values))
     low, high = CT_WINDOW if is_ct else np.percentile(around.values, [1, 99.5])
 
@@ -61,5 +61,5 @@ def jpeg_bytes(picture: Pillow.Image) -> bytes:
 
 
 def write_picture(picture: Pillow.Image, path: Path, overwrite: bool = False) -> None:
-    with whole_file(path, overwrite) as draft:
+    with atomic_write(path, overwrite) as draft:
         picture.save(draft, "PNG")

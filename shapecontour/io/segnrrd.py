@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from shapecontour.core.organs import colour_of
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -16,7 +17,6 @@ from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.labelmaps import Box, filled_box, label_values, nothing_on, split_values
 from shapecontour.io.limits import require_structure_count, require_voxel_count
-from shapecontour.io.names import colour_of
 from shapecontour.io.volumes import write_volume
 
 FLAGS_FIELD = "ShapeContour_Flags"

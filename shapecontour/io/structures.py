@@ -13,14 +13,14 @@ from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_files import damage, headers_in, is_dicom
-from shapecontour.io.dicom_stack import Stack, stack_of
+from shapecontour.io.dicom.headers import damage, headers_in, is_dicom
+from shapecontour.io.dicom.rtstruct_reader import StructureSet, read_structure_set, structures_of
+from shapecontour.io.dicom.rtstruct_writer import write_rtstruct
+from shapecontour.io.dicom.stack import Stack, stack_of
 from shapecontour.io.images import read_image
 from shapecontour.io.labelmaps import label_values, name_values, paint, split_values
 from shapecontour.io.output import check_output
 from shapecontour.io.picking import one_structure
-from shapecontour.io.rtstruct_reader import StructureSet, read_structure_set, structures_of
-from shapecontour.io.rtstruct_writer import write_rtstruct
 from shapecontour.io.segnrrd import FLAGS_FIELD, read_segments, segment_numbers, write_segments
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume, write_volume

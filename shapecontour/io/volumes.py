@@ -17,7 +17,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.limits import require_voxel_count
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 
 NIFTI_HEADER_BYTES = 352
 GZIP_MAGIC = b"\x1f\x8b"
@@ -75,7 +75,7 @@ def write_volume(
     volume = Image(values, grid).to_sitk()
     for key, value in (fields or {}).items():
         volume.SetMetaData(key, " ".join(value.splitlines()))
-    with whole_file(path, overwrite) as draft:
+    with atomic_write(path, overwrite) as draft:
         written = draft.with_name(draft.name.lower())  # ITK knows only lower-case endings.
         try:
             sitk.WriteImage(volume, str(written), True, 1)

@@ -2,12 +2,12 @@
 
 from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, Case, read_case
 from shapecontour.linked.files import segment_files
-from shapecontour.linked.learning import Recipe
 from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model, save_model
 from shapecontour.linked.placement import ROUTES
 from shapecontour.linked.segmenting import METHODS, Segmentation, correct, segment
 from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT
 from shapecontour.linked.training import APPEARANCES, train
+from shapecontour.unet.training import Recipe
 
 __all__ = [
     "APPEARANCES",

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapecontour.core.checks import require_on_image, require_scan
+from shapecontour.core.patient import require_same_patient
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.images import read_image
@@ -17,7 +18,6 @@ from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmark_
 from shapecontour.io.picking import one_structure
 from shapecontour.io.structures import open_structures
 from shapecontour.linked.shapes import MRI
-from shapecontour.shape.checks import require_on_image, require_scan
 
 # The cohort columns that each kind of model needs in every row.
 REQUIRED_COLUMNS = {

@@ -7,11 +7,11 @@ from scipy import ndimage
 from scipy.linalg import expm_frechet
 from scipy.optimize import minimize
 
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import WEIGHT_LIMIT, Shape
-from shapecontour.shape.progress import Progress, Steps
 
 ROUNDS = 4
 STEPS_A_ROUND = 6

@@ -9,13 +9,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from shapecontour import fusion
+from shapecontour.core.progress import Steps
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import read_landmark_pair
 from shapecontour.io.structures import check_structures_output, write_structures, written_labels
 from shapecontour.linked.model import load_model
 from shapecontour.linked.segmenting import segment
-from shapecontour.shape.progress import Steps
 
 
 def segment_files(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from shapecontour.core.progress import Steps, portion
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
@@ -14,11 +15,10 @@ from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked import review
 from shapecontour.linked.energy import fit_shape
 from shapecontour.linked.intensity import Neighbourhood
-from shapecontour.linked.learned import largest_part, sight
 from shapecontour.linked.model import LinkedModel
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, Shape
-from shapecontour.shape.progress import Steps, portion
+from shapecontour.unet.prediction import largest_part, sight
 
 # The volume that counts as one observation. Intensities alone say far less than the networks do.
 LEARNED_MM3 = 150.0

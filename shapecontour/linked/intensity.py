@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.linked import views
 from shapecontour.linked.shapes import MRI
+from shapecontour.unet import views
 
 SPACING = np.array([3.0, 1.25, 1.25])
 REACH_MM = np.array([45.0, 50.0, 50.0])
@@ -33,7 +33,7 @@ class Neighbourhood:
     @classmethod
     def of(cls, scan: Image, centre: np.ndarray, modality: str) -> Neighbourhood:
         scan = views.upright(scan)
-        scan = views.reduced(scan.part(scan.grid.box_around(centre, 1.8 * REACH_MM.max())), SPACING)
+        scan = views.reduced(scan.crop(scan.grid.box_around(centre, 1.8 * REACH_MM.max())), SPACING)
         grid = Grid.covering(centre, SPACING, REACH_MM, scan.grid.directions)
         image, seen = scan.resampled(grid), scan.grid.padded(1).contains(grid.points())
         return cls(_without_bias(image, seen) if modality == MRI else image, seen)

@@ -11,15 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.components import Components
 from shapecontour.geometry.grid import Grid
 from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
-from shapecontour.linked import views
 from shapecontour.linked.intensity import Densities
-from shapecontour.linked.learned import Networks
-from shapecontour.linked.network import INPUT_MULTIPLE, Pass
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Half, Shape, ShapeModel
-from shapecontour.shape.components import Components
+from shapecontour.unet import views
+from shapecontour.unet.network import INPUT_MULTIPLE, Networks, Pass
 
 METHOD = "lssm"
 SHIPPED_MODEL = Path(__file__).with_name("prostate-mri.model")

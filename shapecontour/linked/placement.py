@@ -9,11 +9,11 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from shapecontour import fusion
+from shapecontour.core.progress import Progress
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Deferred
 from shapecontour.linked.shapes import CT, MRI, Shape, ShapeModel
-from shapecontour.shape.progress import Progress
 
 ROUTES = ("carried", "linked", "unchanged")
 FRAME_POINTS = 45.0 * np.concatenate([np.eye(3), -np.eye(3)])

@@ -12,8 +12,8 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.linked.learned import Sighting
 from shapecontour.linked.shapes import Shape
+from shapecontour.unet.prediction import Sighting
 
 CT_ALONE = "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
 FIELD_OF_VIEW_MM = (20.0, 1200.0)

@@ -10,9 +10,12 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from shapecontour import fusion
+from shapecontour.core.checks import require_scan, share_outside
+from shapecontour.core.patient import require_same_patient
+from shapecontour.core.progress import Progress, Steps, portion, relayed, timed
 from shapecontour.errors import InputError
+from shapecontour.geometry.correction import all_within, bent_through
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked import review
@@ -20,9 +23,6 @@ from shapecontour.linked.fitting import Fit, fit_ct, fit_mri
 from shapecontour.linked.model import LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.shapes import CT, MRI
-from shapecontour.shape.checks import require_scan, share_outside
-from shapecontour.shape.correction import all_within, bent_through
-from shapecontour.shape.progress import Progress, Steps, portion, relayed, timed
 
 METHODS = ("learned", "intensity")
 NAME = "Prostate"

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from shapecontour.geometry.components import Components, principal_components
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet, distance_map
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.region import Region
 from shapecontour.linked.pose import Pose
-from shapecontour.shape.components import Components, principal_components
 
 MRI, CT = "MRI", "CT"
 TEMPLATE = Grid.covering(np.zeros(3), 2.5, 37.5)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shapecontour import fusion
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.linked.cases import KINDS, Case, naming, require_usable
 from shapecontour.linked.intensity import Densities, Neighbourhood
-from shapecontour.linked.learning import Recipe, learn_networks
 from shapecontour.linked.model import MODALITIES, LinkedModel, load_model
 from shapecontour.linked.shapes import Aligned, ShapeModel
-from shapecontour.shape.progress import Progress, Steps, portion
+from shapecontour.unet.training import Recipe, learn_networks
 
 FEWEST_CASES = 3
 FEWEST_SCANS_FOR_OWN_APPEARANCE = 20

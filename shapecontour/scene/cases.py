@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from shapecontour import linked
+from shapecontour.core.patient import require_same_patient
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.source import require_same_patient
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmarks

@@ -12,10 +12,10 @@ from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
+from shapecontour.core.progress import Progress, Steps, finish
+from shapecontour.core.threads import one_blas_thread
 from shapecontour.errors import InputError
 from shapecontour.scene.nodes import Node, is_present
-from shapecontour.shape.blas import one_blas_thread
-from shapecontour.shape.progress import Progress, Steps, finish
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")

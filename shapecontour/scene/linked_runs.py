@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from shapecontour import linked
+from shapecontour.core.progress import Progress, Steps, relayed
 from shapecontour.linked import MRI
 from shapecontour.linked.shapes import Shape
 from shapecontour.scene.nodes import Node, linked_node, recall
 from shapecontour.scene.segmentations import volume_of
-from shapecontour.shape.progress import Progress, Steps, relayed
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from shapecontour.core.checks import FEWEST_SLICES
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_files import headers_in, is_dicom, read_header
-from shapecontour.io.dicom_series import Series, find_series, group_series, referenced
+from shapecontour.io.dicom.headers import headers_in, is_dicom, read_header
+from shapecontour.io.dicom.series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series
 from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
 from shapecontour.io.text import require_file
@@ -22,7 +23,6 @@ from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, remember
 from shapecontour.scene.segmentations import Drawing, new_segmentation, segment_id
 from shapecontour.scene.volumes import add_volume, scan_of
-from shapecontour.shape.checks import FEWEST_SLICES
 
 MOST_LABELS = 64
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom_series import find_series
+from shapecontour.io.dicom.series import find_series
 from shapecontour.io.structures import RTSTRUCT, Labels, output_format, write_structures
 from shapecontour.scene import loading
 from shapecontour.scene.cases import structures_on

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from shapecontour.errors import InputError
 from shapecontour.io.modelfile import check_model_output
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import PREFIX, Node, Scene, as_bytes, as_text, new_node, recall, remember, require_node
 
@@ -63,7 +63,7 @@ class ModelStore(Generic[Model]):
 
         def write() -> None:
             check_model_output(path, overwrite)
-            with whole_file(path, overwrite) as draft:
+            with atomic_write(path, overwrite) as draft:
                 draft.write_bytes(as_bytes(text))
 
         await compute(write, "Saving the model")

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour.distmatch.demo import TRAINING_DAYS, write_phantom_day
-from shapecontour.fusion.phantom import PhantomPair
-from shapecontour.io.dicom_writer import write_series
+from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import write_structures
+from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.linked import LinkedLogic

@@ -18,6 +18,7 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from shapecontour.core.organs import colour_of
 from shapecontour.errors import InputError
 from shapecontour.geometry import contours_stacking as stacking
 from shapecontour.geometry.contours import Contours
@@ -27,7 +28,6 @@ from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.labelmaps import filled_box
-from shapecontour.io.names import colour_of
 from shapecontour.io.segnrrd import CORRECTED_TAG, KIND_TAG
 from shapecontour.scene import space
 from shapecontour.scene.nodes import Node, as_bytes, as_text
@@ -58,7 +58,7 @@ class Drawn:
         exact = {"vertices": mesh.vertices, "triangles": mesh.triangles.astype(np.min_scalar_type(len(mesh.vertices)))}
         if structure.uncertainty is not None:
             exact["uncertainty"] = structure.uncertainty.astype(np.float32)
-        return cls(structure, labelmap, space.polydata_of(mesh), exact | _fingerprint(Voxels(mask, grid.part(box))))
+        return cls(structure, labelmap, space.polydata_of(mesh), exact | _fingerprint(Voxels(mask, grid.crop(box))))
 
     def segment(self, position: int) -> slicer.vtkSegment:
         segment = slicer.vtkSegment()

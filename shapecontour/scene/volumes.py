@@ -14,9 +14,9 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units, thinned
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom_files import is_dicom
-from shapecontour.io.dicom_series import series_of_files
-from shapecontour.io.dicom_stack import arrange
+from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.dicom.series import series_of_files
+from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.scene import space

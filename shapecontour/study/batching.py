@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from shapecontour.core.progress import Steps, timed
 from shapecontour.io.cohort import CohortRow, read_cohort
-from shapecontour.io.dicom_files import is_dicom
+from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.structures import ENDINGS
-from shapecontour.shape.progress import Steps, timed
 from shapecontour.study.courses import require_choices
 from shapecontour.study.ledger import EDITED, Job, Summary, clear_drafts, write_beside
 from shapecontour.study.naming import case_names

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapecontour import distmatch
+from shapecontour.core.progress import Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.structures import Labels
-from shapecontour.shape.progress import Steps, portion
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import distmatch
+from shapecontour.core.progress import Steps, portion
 from shapecontour.distmatch.segmenting import PUBLISHED_MODES
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
-from shapecontour.shape.progress import Steps, portion
 from shapecontour.study.batching import Result, Run, rows_with_scans
 from shapecontour.study.courses import Reading, courses_of, require_choices, train_on
 from shapecontour.study.ledger import EDITED, Job, Summary

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import distmatch
+from shapecontour.core.organs import standard_name
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.distmatch.cases import checked_structures
 from shapecontour.distmatch.segmenting import PUBLISHED_MODES
 from shapecontour.errors import InputError
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow, read_cohort
-from shapecontour.io.names import standard_name
-from shapecontour.shape.progress import Progress, Steps, portion
 from shapecontour.study.courses import Reading, courses_of, day_files, require_choices, train_on
 from shapecontour.study.folds import across_patients, same_patients, within_courses
 from shapecontour.study.shape_curves import daily_curve

@@ -10,11 +10,11 @@ from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
-from shapecontour.io.output import check_output, whole_file
-from shapecontour.shape.progress import Progress, Steps, portion
+from shapecontour.io.output import atomic_write, check_output
 from shapecontour.study.report import report_bytes
 from shapecontour.study.spreadsheet import Cell, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
@@ -72,7 +72,7 @@ def evaluate(
         *evaluation_files(out),
         time.perf_counter() - started,
     )
-    with whole_file(evaluation.scores, overwrite) as scores, whole_file(evaluation.report, overwrite) as report:
+    with atomic_write(evaluation.scores, overwrite) as scores, atomic_write(evaluation.report, overwrite) as report:
         scores.write_bytes(csv_bytes([_score_row(trial) for trial in evaluation.trials]))
         report.write_bytes(report_bytes(evaluation, cohort.name))
     return evaluation

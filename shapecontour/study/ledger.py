@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from shapecontour import __version__
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError
-from shapecontour.io.dicom_files import headers_in, read_header
-from shapecontour.io.dicom_series import find_series
-from shapecontour.io.output import whole_file
+from shapecontour.io.dicom.headers import headers_in, read_header
+from shapecontour.io.dicom.series import find_series
+from shapecontour.io.output import atomic_write
 from shapecontour.io.volumes import read_volume
-from shapecontour.shape.progress import Progress, Steps
 
 RECORDS = ".shapecontour"
 DRAFTS = "drafts-"
@@ -110,9 +110,9 @@ def _state(output: Path, recipe: str, overwrite: bool) -> str:
 def _publish(content: bytes, output: Path, recipe: str, summary: Summary) -> None:
     found = _digest(output)
     record = Record(recipe, hashlib.sha256(content).hexdigest(), found * Record.of(output).owns(found), summary)
-    with whole_file(output, overwrite=True) as draft:
+    with atomic_write(output, overwrite=True) as draft:
         draft.write_bytes(content)
-        with whole_file(_record_path(output), overwrite=True) as record_draft:
+        with atomic_write(_record_path(output), overwrite=True) as record_draft:
             record_draft.write_text(json.dumps(asdict(record), indent=1))
 
 

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import linked
+from shapecontour.core.progress import Steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.landmarks import both_or_neither
 from shapecontour.io.structures import Labels
-from shapecontour.shape.progress import Steps
 from shapecontour.study.batching import Run, rows_with_scans
 from shapecontour.study.courses import require_choices
 from shapecontour.study.ledger import Job, Summary

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import linked
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow, read_cohort
+from shapecontour.io.contouring import Contouring
 from shapecontour.linked import CT, MRI
 from shapecontour.linked.cases import require_usable
 from shapecontour.linked.training import FEWEST_CASES, fused_case
-from shapecontour.shape.contouring import Contouring
-from shapecontour.shape.progress import Progress, Steps, portion
 from shapecontour.study.courses import Reading, require_choices
 from shapecontour.study.folds import across_patients, same_patients
 from shapecontour.study.shape_curves import linked_curve
@@ -162,7 +162,7 @@ class LinkedValidation(Reading):
         case = self._case(entry.row, with_ct and bool(entry.row.ct_structures or entry.carried))
         ct, gland = case.ct, case.ct_gland or entry.carried
         if ct and gland:
-            ct = ct.part(ct.grid.box_around(gland.region.surface().vertices, KEPT_AROUND_GLAND_MM))
+            ct = ct.crop(ct.grid.box_around(gland.region.surface().vertices, KEPT_AROUND_GLAND_MM))
             ct = ct.with_values(ct.values.copy())
         return replace(case, ct=ct, planning_mri=None)
 

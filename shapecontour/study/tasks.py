@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
+from shapecontour.core.progress import Progress, Steps, finish, relayed
 from shapecontour.errors import InputError
-from shapecontour.shape.progress import Progress, Steps, finish, relayed
 
 Result = TypeVar("Result")
 

@@ -15,9 +15,9 @@ from shapecontour.geometry.measures import Agreement
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.comparison import compare_structures
-from shapecontour.io.names import closest_named
+from shapecontour.io.contouring import Contouring
+from shapecontour.io.picking import closest_named
 from shapecontour.io.pictures import draw_contours, jpeg_bytes
-from shapecontour.shape.contouring import Contouring
 from shapecontour.study.shape_curves import ShapeCurve
 from shapecontour.study.tasks import REFUSED, Failure
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from shapecontour.core.progress import Steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
-from shapecontour.shape.progress import Steps
 from shapecontour.study.shape_curves import ShapeCurve
 from shapecontour.study.tables import ArmSummary, overview_rows, summaries_of
 from shapecontour.study.trials import Arm, Entry, Findings, Fold, Trial

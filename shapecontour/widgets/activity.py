@@ -5,7 +5,7 @@ from __future__ import annotations
 import qt
 import vtk
 
-from shapecontour.shape.progress import Progress
+from shapecontour.core.progress import Progress
 from shapecontour.widgets.controls import UI_FOLDER, Widget, load_ui, show_text
 from shapecontour.widgets.runner import Runner
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import qt
 import slicer
 
+from shapecontour.core.organs import COLOURS, ORGANS, standard_name
 from shapecontour.errors import InputError
-from shapecontour.io.names import COLOURS, ORGANS, UNNAMED_PREFIX, standard_name
+from shapecontour.io.picking import UNNAMED_PREFIX
 from shapecontour.io.structures import StructureFile
 from shapecontour.scene import loading
 from shapecontour.scene.jobs import compute

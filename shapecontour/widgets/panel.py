@@ -12,11 +12,11 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+from shapecontour.core.progress import Progress
 from shapecontour.scene.jobs import Job
 from shapecontour.scene.loading import Loaded
 from shapecontour.scene.nodes import Node, recall, remember
 from shapecontour.scene.segmentations import drop_unused_surfaces
-from shapecontour.shape.progress import Progress
 from shapecontour.widgets.activity import Activity
 from shapecontour.widgets.controls import RoomForText, load_ui, scroll_to
 from shapecontour.widgets.part import Part

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import slicer
 
+from shapecontour.core.organs import colour_of
 from shapecontour.distmatch.summary import DIRECTIONS, SHIFT_CAUTION
 from shapecontour.errors import InputError
-from shapecontour.io.names import colour_of
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.logic import RESULT_ATTRIBUTE, Target, drawn_on
 from shapecontour.scene.nodes import Node, recall

@@ -10,9 +10,9 @@ from typing import Any
 
 import qt
 
+from shapecontour.core.progress import Progress
 from shapecontour.errors import InputError
 from shapecontour.scene.jobs import Job, Run
-from shapecontour.shape.progress import Progress
 
 TURN_SECONDS = 0.012
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 
+from shapecontour.core.organs import COLOURS, colour_of
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.names import COLOURS, colour_of
 from shapecontour.scene.logic import is_fitted
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.nodes import Node, is_present, nodes_of

@@ -8,8 +8,9 @@ from typing import Any
 
 import qt
 
+from shapecontour.core.organs import ORGANS, same_name
 from shapecontour.io.cohort import read_cohort
-from shapecontour.io.names import ORGANS, UNNAMED_PREFIX, same_name
+from shapecontour.io.picking import UNNAMED_PREFIX
 from shapecontour.scene.cases import name_of, names_in
 from shapecontour.scene.jobs import Job, compute
 from shapecontour.scene.nodes import Node

@@ -2,9 +2,9 @@ import numpy as np
 import slicer
 from driving import PanelTest, cells_of, text_of
 
-from shapecontour.fusion.phantom import PhantomPair
 from shapecontour.io.structures import write_structures
 from shapecontour.io.volumes import write_volume
+from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.jobs import run
 from shapecontour.scene.volumes import add_volume
 

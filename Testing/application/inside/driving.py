@@ -13,8 +13,8 @@ import qt
 import slicer
 
 from shapecontour import distmatch
+from shapecontour.core.progress import finish
 from shapecontour.distmatch.demo import write_phantom_day
-from shapecontour.shape.progress import finish
 
 PATIENCE_SECONDS = 600
 SCRATCH = tempfile.TemporaryDirectory()

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
-from shapecontour.linked import augment, views
-from shapecontour.linked.augment import Example, Lesson
-from shapecontour.linked.learned import Networks
-from shapecontour.linked.network import Pass, Weights, initial_weights
-from shapecontour.linked.optimiser import Optimiser
-from shapecontour.shape.progress import Progress, Steps, portion
+from shapecontour.unet import augmentation, views
+from shapecontour.unet.augmentation import Example, Lesson
+from shapecontour.unet.network import Networks, Pass, Weights, initial_weights
+from shapecontour.unet.optimiser import Optimiser
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,10 @@ def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Ste
         fine.append(Example.of(scan, outline))
         coarse.append(fine[-1].reduced(views.SEARCH_SPACING))
     search = _learn(
-        "Learning to find the gland", coarse, augment.search_lesson, recipe.search_widths, recipe.search_steps
+        "Learning to find the gland", coarse, augmentation.search_lesson, recipe.search_widths, recipe.search_steps
     )
     close_up = _learn(
-        "Learning the gland's edge", fine, augment.close_up_lesson, recipe.close_up_widths, recipe.close_up_steps
+        "Learning the gland's edge", fine, augmentation.close_up_lesson, recipe.close_up_widths, recipe.close_up_steps
     )
     return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
 

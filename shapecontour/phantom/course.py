@@ -8,13 +8,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from shapecontour.distmatch.cases import Case
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
-from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
+from shapecontour.io.cases import Case
+from shapecontour.phantom.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 
 FIELD_OF_VIEW = np.array([[-150.0, -102.0, -72.0], [150.0, 108.0, 96.0]])
 ORGAN_BOX = np.array([[-62.0, -72.0, -70.0], [62.0, 78.0, 94.0]])
@@ -52,7 +52,7 @@ def phantom_day(day: int, seed: int = 0) -> Case:
     date = (FIRST_DATE + datetime.timedelta(day)).strftime("%Y%m%d")
     source = Source(f"phantom day {day}", modality="CT", patient_id=f"PHANTOM-COURSE-{seed}", date=date)
     structures = [
-        Structure(name, LevelSet(Image(field, grid.part(box))), kind="ORGAN") for name, field in distances.items()
+        Structure(name, LevelSet(Image(field, grid.crop(box))), kind="ORGAN") for name, field in distances.items()
     ]
     return Case(Image(values.round().astype(np.int16), grid, source), structures)
 

@@ -17,7 +17,7 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.source import Source
 from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
-from shapecontour.shape.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
+from shapecontour.phantom.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 
 LANDMARK_SITES = {
     "Pubis": (0, -42, -8),

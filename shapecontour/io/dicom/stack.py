@@ -11,9 +11,9 @@ import numpy as np
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom_files import Frame, damage
-from shapecontour.io.dicom_pixels import read_frames
-from shapecontour.io.dicom_series import Series, series_of_files
+from shapecontour.io.dicom.headers import Frame, damage
+from shapecontour.io.dicom.pixels import read_frames
+from shapecontour.io.dicom.series import Series, series_of_files
 from shapecontour.io.limits import require_voxel_count
 
 SAME_PLACE_MM = 0.02

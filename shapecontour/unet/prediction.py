@@ -9,12 +9,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.linked import views
-from shapecontour.linked.network import Pass, Weights
-from shapecontour.linked.views import Extent
-from shapecontour.shape.progress import Progress, Steps
+from shapecontour.unet import views
+from shapecontour.unet.network import Networks, Pass, Weights
+from shapecontour.unet.views import Extent
 
 USUAL_WIDTH_MM = 48.0
 WIDTH_RANGE_MM = (28.0, 110.0)
@@ -25,12 +25,6 @@ BLADDER_RISE_MM = 25.0
 # Each view's width as a share of the gland's, and its shift in slices. Every view is also seen mirrored.
 VIEWS = ((0.97, 0), (1.03, 1))
 MIRRORED, BACK_TO_FRONT = ((), (2,)), (1,)
-
-
-@dataclass(frozen=True, eq=False)
-class Networks:
-    search: Weights
-    close_up: Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +60,7 @@ def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Si
     _, gland = max(scored, key=lambda pair: pair[0])
 
     grid = views.output_grid(views.close_up_grid(scan.grid, gland))
-    grid = grid.part(views.shared_box(grid, scan.grid))
+    grid = grid.crop(views.shared_box(grid, scan.grid))
     looks = []
     for done, (zoom, shift) in enumerate(VIEWS):
         yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
@@ -92,7 +86,7 @@ def _look(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, 
     """The log odds on `grid`, once for each way of flipping what the network sees."""
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
-    nearby = scan.part(scan.grid.box_around(grid.corners(), 4.0))
+    nearby = scan.crop(scan.grid.box_around(grid.corners(), 4.0))
     values = nearby.resampled(grid).values
     features = views.features(values, seen & ~views.padding(values))
     return [np.flip(Pass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
@@ -159,4 +153,4 @@ def _extent(mask: np.ndarray, grid: Grid) -> Extent:
 
 
 def _within(image: Image, scan: Grid) -> Image:
-    return image.part(views.shared_box(image.grid, scan))
+    return image.crop(views.shared_box(image.grid, scan))

@@ -14,13 +14,13 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
+from shapecontour.core.organs import COLOURS, colour_of, standard_name
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.geometry.structure import Structure
-from shapecontour.io.dicom_files import Frame, parsing, read_dataset
-from shapecontour.io.dicom_stack import Stack
-from shapecontour.io.dicom_writer import MANUFACTURER, UTF8, dataset_of, derived_uid, save
-from shapecontour.io.names import COLOURS, colour_of, standard_name
+from shapecontour.io.dicom.headers import Frame, parsing, read_dataset
+from shapecontour.io.dicom.stack import Stack
+from shapecontour.io.dicom.writer import MANUFACTURER, UTF8, dataset_of, derived_uid, save
 
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),

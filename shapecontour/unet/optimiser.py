@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapecontour.linked.network import Weights
+from shapecontour.unet.network import Weights
 
 MOMENTUM = 0.85
 KERNEL_RATE = 0.008

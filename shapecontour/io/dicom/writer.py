@@ -14,7 +14,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 from shapecontour import __version__
 from shapecontour.geometry.image import Image
-from shapecontour.io.output import whole_file
+from shapecontour.io.output import atomic_write
 
 MANUFACTURER = "ShapeContour"
 UTF8 = "ISO_IR 192"
@@ -42,7 +42,7 @@ def save(dataset: Dataset, path: Path, overwrite: bool = False) -> None:
     dataset.Manufacturer, dataset.SoftwareVersions = MANUFACTURER, __version__
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    with whole_file(path, overwrite) as draft, warnings.catch_warnings(action="ignore"):
+    with atomic_write(path, overwrite) as draft, warnings.catch_warnings(action="ignore"):
         dataset.save_as(draft, enforce_file_format=True)
 
 

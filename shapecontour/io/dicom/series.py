@@ -10,7 +10,7 @@ from pathlib import Path
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom_files import Header, damage, headers_in, read_header
+from shapecontour.io.dicom.headers import Header, damage, headers_in, read_header
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.image import Image
-from shapecontour.linked.network import INPUT_MULTIPLE, POOLS
+from shapecontour.unet.network import INPUT_MULTIPLE, POOLS
 
 CHANNELS = 3
 FINEST_SPACING = np.array([3.4, 1.05, 1.05])
@@ -46,7 +46,7 @@ def upright(image: Image) -> Image:
     alignment = image.grid.directions @ AXIAL.T
     order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(alignment[order, range(3)]).sum()))
     flips = tuple(slice(None, None, 1 if along > 0 else -1) for along in alignment[order, range(3)])
-    return image.transposed(order).part(flips)
+    return image.transposed(order).crop(flips)
 
 
 def prepared(mri: Image) -> Image:
@@ -60,7 +60,7 @@ def without_padding(scan: Image) -> Image:
     """Without the end slices that hold next to no signal, which resampling or a coil's reach leaves behind."""
     signal = scan.values.sum((1, 2)) / (np.count_nonzero(scan.values, axis=(1, 2)) + 1)
     kept = np.flatnonzero(signal >= EMPTY_SLICE_SHARE * signal.max())
-    return scan.part((slice(kept[0], kept[-1] + 1), slice(None), slice(None))) if len(kept) > 6 else scan
+    return scan.crop((slice(kept[0], kept[-1] + 1), slice(None), slice(None))) if len(kept) > 6 else scan
 
 
 def padding(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from pydicom.dataset import Dataset
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom_files import Frame, Header, parsing, read_dataset
+from shapecontour.io.dicom.headers import Frame, Header, parsing, read_dataset
 
 AIR_HU = -1000
 TISSUE_HU = (-1024, 3000)

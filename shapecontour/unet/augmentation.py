@@ -12,8 +12,8 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import distance_map
 from shapecontour.geometry.region import Region
-from shapecontour.linked import views
-from shapecontour.linked.views import Extent
+from shapecontour.unet import views
+from shapecontour.unet.views import Extent
 
 SEARCH_SHAPE = (16, 48, 48)
 CLOSE_UP_SLICES = 20
@@ -35,7 +35,7 @@ class Example:
     @classmethod
     def of(cls, mri: Image, outline: Region) -> Example:
         scan = views.prepared(mri)
-        scan = scan.part(scan.grid.box_around(outline.centroid, SURROUNDINGS_MM))
+        scan = scan.crop(scan.grid.box_around(outline.centroid, SURROUNDINGS_MM))
         mask = outline.mask(scan.grid)
         distance = np.full(mask.shape, FAR_MM, np.float32)
         _, rows, columns = scan.grid.box_around(outline.surface().vertices, FAR_MM)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +17,12 @@ Layer: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, Backward]]
 POOLS = ((1, 2, 2), (1, 2, 2), (2, 2, 2), (2, 2, 2))
 INPUT_MULTIPLE = np.prod(POOLS, axis=0)
 CHUNK_ROWS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Networks:
+    search: Weights
+    close_up: Weights
 
 
 def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from shapecontour.core.progress import Progress, finish, portion
+from shapecontour.geometry.components import principal_components
+from shapecontour.geometry.correction import bent_through
 from shapecontour.geometry.crossing import crossing_triangles
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.shape.components import principal_components
-from shapecontour.shape.correction import bent_through
-from shapecontour.shape.progress import Progress, finish, portion
 
 SAMPLES = np.random.default_rng(0).normal(size=(7, 40, 3)) * np.linspace(0.1, 3, 7)[:, None, None]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
+from shapecontour.core.threads import one_blas_thread
 from shapecontour.geometry.region import Region
-from shapecontour.shape.blas import one_blas_thread
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,1 @@
+"""The demo's anatomy: simulated patients with exact contours."""

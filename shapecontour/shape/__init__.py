@@ -1,1 +1,0 @@
-"""What the contouring methods share."""

@@ -1,0 +1,1 @@
+"""The networks that find the gland on MRI, and their training."""
