@@ -21,6 +21,7 @@ set(MODULE_PYTHON_SCRIPTS
   core/organs.py
   core/patient.py
   core/progress.py
+  core/structure.py
   core/threads.py
   distmatch/__init__.py
   distmatch/bone.py
@@ -31,6 +32,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/global_fit.py
   distmatch/guides.py
   distmatch/histograms.py
+  distmatch/least_squares.py
   distmatch/model.py
   distmatch/motion.py
   distmatch/patches.py
@@ -52,13 +54,13 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/carrying.py
   fusion/deformation.py
   fusion/files.py
-  fusion/likeness.py
   fusion/pairs.py
   fusion/pipeline.py
   fusion/registration.py
   fusion/review.py
   fusion/scans.py
   fusion/search.py
+  fusion/similarity.py
   fusion/splines.py
   fusion/transforms.py
   geometry/__init__.py
@@ -70,6 +72,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/contours_stacking.py
   geometry/correction.py
   geometry/crossing.py
+  geometry/filters.py
   geometry/grid.py
   geometry/image.py
   geometry/levelset.py
@@ -81,7 +84,6 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/slicing.py
   geometry/solids.py
   geometry/source.py
-  geometry/structure.py
   io/__init__.py
   io/cases.py
   io/cohort.py

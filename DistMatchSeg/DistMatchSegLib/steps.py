@@ -68,7 +68,7 @@ class DailyTraining(TrainingPart):
         return model
 
 
-class Fitting(Part):
+class DailyFitting(Part):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, panel.ui, panel.ui.fitOutcome)
         self.bind(self.ui.ct, "ct")

@@ -7,7 +7,7 @@ from pathlib import Path
 import slicer
 
 from DistMatchSegLib.logic import DistMatchSegLogic
-from DistMatchSegLib.steps import DailyModel, DailyTraining, Fitting, Learning
+from DistMatchSegLib.steps import DailyFitting, DailyModel, DailyTraining, Learning
 from shapecontour import study
 from shapecontour.scene import samples
 from shapecontour.scene.loading import Loaded
@@ -36,7 +36,7 @@ class DistMatchSegWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["CT"], names_labels=True)
         self.model = DailyModel(self, ui.model)
         self.training = DailyTraining(self, self.model.ui.training)
-        self.fitting = Fitting(self)
+        self.fitting = DailyFitting(self)
         self.review = ReviewPart(self, ui.review)
         self.correction = CorrectionPart(self, ui.correct, self.review)
         self.export = ExportPart(self, ui.export)

@@ -165,7 +165,7 @@ class Landmarking(Part):
             pairs.delete(pairs.numbers[row])
 
     def _ask_for_lists(self) -> None:
-        question = "Choose the two lists." + " They replace the pairs that are there." * bool(self.lists)
+        question = "Choose the two lists." + (" They replace the pairs that are there." if self.lists else "")
         cells = dialogs.ask_cells(question, ("mri_landmarks", "ct_landmarks"), {})
         if cells and len(cells) == 2:
             self.take(*cells.values())

@@ -27,7 +27,7 @@ KINDS = ("mri", "fused", "expert", "ct")
 CENTRE_COLOUR = (0.3, 1.0, 0.3)
 
 
-class LinkedModel(ModelPart):
+class LinkedModelPart(ModelPart):
     NO_MODEL = "The shipped MRI model"
 
     def describe(self, model: Node | None) -> str:
@@ -76,7 +76,7 @@ class LinkedTraining(TrainingPart):
         )
 
 
-class Fitting(Part):
+class LinkedFitting(Part):
     def __init__(self, panel: Panel, fusing: Fusing) -> None:
         super().__init__(panel, panel.ui, panel.ui.fitOutcome)
         self._fusing = fusing

@@ -11,11 +11,11 @@ from LinkedSSMLib import layout
 from LinkedSSMLib.fusing import Fusing
 from LinkedSSMLib.landmarks import Landmarking
 from LinkedSSMLib.logic import LinkedSSMLogic
-from LinkedSSMLib.steps import Fitting, LinkedModel, LinkedTraining
+from LinkedSSMLib.steps import LinkedFitting, LinkedModelPart, LinkedTraining
 from shapecontour import study
 from shapecontour.linked import CT, MRI
 from shapecontour.scene import samples
-from shapecontour.scene.linked_runs import Contours, scans_of
+from shapecontour.scene.linked_runs import LinkedNodes, scans_of
 from shapecontour.scene.loading import Loaded, is_axial, says_t2
 from shapecontour.scene.logic import drawn_on
 from shapecontour.scene.nodes import Node
@@ -42,9 +42,9 @@ class LinkedSSMWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["MR", "CT"], names_labels=False)
         self.landmarking = Landmarking(self)
         self.fusing = Fusing(self, self.landmarking)
-        self.model = LinkedModel(self, ui.model)
+        self.model = LinkedModelPart(self, ui.model)
         self.training = LinkedTraining(self, self.model.ui.training)
-        self.fitting = Fitting(self, self.fusing)
+        self.fitting = LinkedFitting(self, self.fusing)
         self.review = ReviewPart(self, ui.review)
         self.correction = CorrectionPart(self, ui.correct, self.review)
         self.export = ExportPart(self, ui.export)
@@ -81,7 +81,7 @@ class LinkedSSMWidget(Panel):
         parameters = self.logic.parameters
         if not parameters.result:
             return []
-        contours = Contours.of(parameters.result)
+        contours = LinkedNodes.of(parameters.result)
         on_mri = [(contours.mri, parameters.mri_reference)] if contours.mri and contours.ct else []
         return [*on_mri, (parameters.result, parameters.reference)]
 

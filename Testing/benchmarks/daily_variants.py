@@ -4,12 +4,11 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch import Case
-from shapecontour.distmatch.sampling import binned
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels, distance_map
-from shapecontour.geometry.structure import Structure
 
 PROSTATE, RECTUM, BLADDER = range(3)
 WATER_PER_MM, METAL_PER_MM = 0.02, 0.12
@@ -38,7 +37,7 @@ def lumen(case, organ):
 def warped(case, organ, displacement_at):
     """Soft tissue near the organ moved by the velocity `displacement_at(points)`; bone stays."""
     ct = case.image
-    coarse = binned(ct, 4.0)
+    coarse = ct.downsample(4.0, 0.35)
     grid = coarse.grid
     to_organ = distance_map(case.structures[organ].region.mask(grid), grid.spacing)
     pieces, _ = ndimage.label(coarse.values > 170)

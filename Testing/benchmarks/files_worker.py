@@ -21,8 +21,8 @@ def timed():
 
 
 def shapecontour(job, case):
+    from shapecontour.core.structure import Structure
     from shapecontour.geometry.levelset import Voxels
-    from shapecontour.geometry.structure import Structure
     from shapecontour.io.images import read_image
     from shapecontour.io.structures import read_structures, write_structures
 

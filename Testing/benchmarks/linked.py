@@ -35,7 +35,7 @@ FILES = {
 class Pair:
     """A case, with what training makes of it. That is worked out once, and not again for each pair left out."""
 
-    case: linked.Case
+    case: linked.LinkedCase
     truth: object
     outlines: dict
     parts: dict

@@ -47,7 +47,7 @@ def fold_model(fold, work):
 def _trained(cases):
     """One phantom is among the scans, so that the demo's cartoon anatomy is not foreign to the model."""
     phantom = PhantomPair(PHANTOM_SEED)
-    cases = [*cases, linked.Case("phantom", phantom.mri, phantom.mri_gland), *outlines()]
+    cases = [*cases, linked.LinkedCase("phantom", phantom.mri, phantom.mri_gland), *outlines()]
     return run_with_bar(linked.train(cases, "mri", recipe=THOROUGH))
 
 

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from shapecontour.distmatch.bone import overview_of
-from shapecontour.distmatch.sampling import binned, blurred, values_and_gradients
+from shapecontour.distmatch.sampling import values_and_gradients
+from shapecontour.geometry.filters import blurred
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
@@ -27,7 +28,7 @@ def test_values_match_scipy_and_gradients_match_finite_differences(seed):
 def test_binning_and_blurring_keep_a_spot_in_place_and_widen_it_as_asked():
     grid = Grid.covering(np.zeros(3), (2.0, 1.0, 0.7), 30)
     spot = Image(np.exp(-((grid.points() - [2, -3, 1]) ** 2).sum(-1) / (2 * 3.0**2)).astype(np.float32), grid)
-    wide = blurred(binned(spot, 2.0), 4.0)
+    wide = blurred(spot.downsample(2.0, 0.35), 4.0)
     points, mass = wide.grid.points().reshape(-1, 3), wide.values.ravel()
     assert np.allclose(np.average(points, 0, mass), [2, -3, 1], atol=0.01)
     assert np.allclose(np.sqrt(np.cov(points.T, aweights=mass).diagonal()), 5.0, atol=0.05)

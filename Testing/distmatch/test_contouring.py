@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from shapecontour import distmatch
 from shapecontour.core.progress import finish
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import overview_of
 from shapecontour.geometry.crossing import crossing_triangles
 from shapecontour.geometry.grid import Grid
@@ -14,7 +15,6 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet, Voxels, distance_map
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 
 
 def contoured(image, model):

@@ -7,11 +7,11 @@ import pytest
 
 from shapecontour import distmatch
 from shapecontour.core.progress import finish
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import read_model_file, write_model_file
 from shapecontour.phantom.course import phantom_day
 

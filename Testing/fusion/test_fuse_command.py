@@ -4,9 +4,9 @@ import pytest
 import SimpleITK as sitk
 
 from shapecontour.cli.main import main
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, read_case, write_structures

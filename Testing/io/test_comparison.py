@@ -3,9 +3,9 @@ import pytest
 from dicom_cases import HEIGHTS, cylinder
 
 from shapecontour.cli.main import main
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.comparison import compare_structures, match_structures
 from shapecontour.io.structures import write_structures
 

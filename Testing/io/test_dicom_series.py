@@ -24,11 +24,11 @@ from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 from shapecontour.core.checks import require_scan
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_dicom_files, read_image
 from shapecontour.io.structures import read_case, read_structures, write_structures

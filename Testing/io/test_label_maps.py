@@ -3,12 +3,12 @@ import pytest
 import SimpleITK as sitk
 from dicom_cases import CENTRE, cylinder, cylinder_cc, ramp
 
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.picking import pick_structures
 from shapecontour.io.structures import (

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from dicom_cases import CENTRE, cylinder
 
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks, write_landmarks
 from shapecontour.io.modelfile import ModelFile, write_model_file
 from shapecontour.io.structures import write_structures

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
 
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet, Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.rtstruct_writer import decimal_strings
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image

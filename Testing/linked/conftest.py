@@ -21,7 +21,7 @@ def patient(phantom):
 @pytest.fixture(scope="session")
 def cases(phantom):
     return [
-        linked.Case(f"Müller-{pair.seed}", pair.mri, pair.mri_gland, pair.ct, pair.ct_gland)
+        linked.LinkedCase(f"Müller-{pair.seed}", pair.mri, pair.mri_gland, pair.ct, pair.ct_gland)
         for pair in map(phantom, range(1, 7))
     ]
 

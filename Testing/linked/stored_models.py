@@ -13,7 +13,7 @@ from shapecontour.phantom.pair import PhantomPair
 
 def write_models(folder):
     pairs = map(PhantomPair, (1, 2, 3))
-    cases = [linked.Case("phantom", pair.mri, pair.mri_gland, pair.ct, pair.ct_gland) for pair in pairs]
+    cases = [linked.LinkedCase("phantom", pair.mri, pair.mri_gland, pair.ct, pair.ct_gland) for pair in pairs]
     small = finish(
         linked.train(cases, "mri", appearance="own", recipe=linked.Recipe((8, 12, 12), 500, (6, 12, 12), 300))
     )

@@ -29,12 +29,12 @@ def test_every_gradient_agrees_with_finite_differences():
     rng = np.random.default_rng(0)
     weights = {name: array.astype(float) for name, array in network.initial_weights(3, (3, 4, 5, 6), rng).items()}
     features = rng.normal(size=(8, 16, 32, 3))
-    run = network.Pass(weights, features, learning=True)
+    run = network.ForwardPass(weights, features, learning=True)
     slope = rng.normal(size=run.log_odds.shape)
     gradients = run.backward(slope)
     for name, array in weights.items():
         nudge = rng.normal(size=array.shape)
-        moved = network.Pass(weights | {name: array + 1e-8 * nudge}, features).log_odds
+        moved = network.ForwardPass(weights | {name: array + 1e-8 * nudge}, features).log_odds
         expected = ((moved - run.log_odds) * slope).sum() / 1e-8
         assert (gradients[name] * nudge).sum() == pytest.approx(expected, rel=1e-3, abs=1e-4), name
 
@@ -45,7 +45,9 @@ def test_learning_finds_an_unseen_gland_and_repeats_exactly(cases, patient):
     scan, gland = views.prepared(patient.mri), patient.mri_gland.region
     grid = views.close_up_grid(scan.grid, views.Extent.of(gland.mask(scan.grid), scan.grid))
     features = views.features(scan.resampled(grid).values, scan.grid.contains(grid.points()))
-    assert dice(network.Pass(networks.close_up, features).log_odds > 0, gland.mask(views.output_grid(grid))) > 0.7
+    assert (
+        dice(network.ForwardPass(networks.close_up, features).log_odds > 0, gland.mask(views.output_grid(grid))) > 0.7
+    )
     first, second = (finish(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
     assert all(np.array_equal(array, second.close_up[name]) for name, array in first.close_up.items())
 
@@ -65,5 +67,5 @@ def test_any_storage_order_is_turned_upright_without_moving_a_voxel(order, signs
 @given(st.tuples(*[st.floats(0.5, 4)] * 3))
 def test_reducing_keeps_a_linear_ramp_in_place(spacing):
     grid = Grid.covering(np.array([[0.0, 0, 0], [11, 12, 13]]), (1.0, 0.7, 0.5))
-    small = views.reduced(Image(grid.points() @ [1, 2, 3], grid), spacing)
+    small = Image(grid.points() @ [1, 2, 3], grid).downsample(spacing, excess=0.01)
     assert np.allclose(small.values, small.grid.points() @ [1, 2, 3], atol=1e-3)

@@ -142,7 +142,7 @@ def test_mistakes_are_refused_with_their_cause(patient, phantom, shipped):
     in_metres = replace(mri, grid=replace(mri.grid, axes=mri.grid.axes / 1000))
     for options, cause in (
         ({"mri": ct}, "has modality CT"),
-        ({"mri": replace(ct, source=Source("ct.nii"))}, "ct.nii looks like a CT"),
+        ({"mri": replace(ct, source=Source("ct.nii"))}, "ct.nii outputs like a CT"),
         ({"mri": mri.with_values(0 * mri.values)}, "blank"),
         ({"mri": in_metres}, "Check its voxel size"),
         ({"ct": ct}, "Give the patient's MRI"),

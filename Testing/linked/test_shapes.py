@@ -51,8 +51,8 @@ def test_aligned_outlines_are_distance_maps_in_millimetres():
 
 
 def test_weights_fitted_on_the_mri_give_the_linked_shape_and_size_on_the_ct(opposed):
-    half, on_mri, on_ct = opposed.halves[MRI], pear(0.3, 1.15), pear(-0.3, 1.15 * 1.1)
-    start = Shape(half, np.zeros(len(half.components.modes)), Pose(np.array([3.0, -2, 2]), half.strain))
+    basis, on_mri, on_ct = opposed.by_modality[MRI], pear(0.3, 1.15), pear(-0.3, 1.15 * 1.1)
+    start = Shape(basis, np.zeros(len(basis.components.modes)), Pose(np.array([3.0, -2, 2]), basis.strain))
     costs = []
     fitted = finish(fit_shape(start, evidence_for(on_mri), 150, MRI), lambda progress: costs.append(progress.cost))
     assert costs == sorted(costs, reverse=True)
@@ -64,8 +64,8 @@ def test_weights_fitted_on_the_mri_give_the_linked_shape_and_size_on_the_ct(oppo
 
 
 def test_weights_stay_within_three_standard_deviations():
-    half = ShapeModel.of({MRI: [Aligned.of(pear(taper)) for taper in (-0.08, 0, 0.08)]}).halves[MRI]
-    start = Shape(half, np.zeros(len(half.components.modes)), Pose.of(pear(0.7)))
+    basis = ShapeModel.of({MRI: [Aligned.of(pear(taper)) for taper in (-0.08, 0, 0.08)]}).by_modality[MRI]
+    start = Shape(basis, np.zeros(len(basis.components.modes)), Pose.of(pear(0.7)))
     assert np.abs(finish(fit_shape(start, evidence_for(pear(0.7)), 30, MRI)).weights).max() == pytest.approx(3)
 
 

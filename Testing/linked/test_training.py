@@ -7,11 +7,11 @@ import pytest
 
 from shapecontour import linked
 from shapecontour.core.progress import finish
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import read_model_file, write_model_file
 
 STORED = sorted(Path(__file__).with_name("models").glob("*/*.model"))
@@ -30,7 +30,7 @@ def test_a_fused_model_needs_no_ct_outlines_and_learns_the_experts_ct_shape(case
 
 
 def test_outlines_without_scans_add_to_the_shapes(cases):
-    extra = [linked.Case(case.name, mri_gland=case.mri_gland) for case in cases[1:]]
+    extra = [linked.LinkedCase(case.name, mri_gland=case.mri_gland) for case in cases[1:]]
     model = finish(linked.train([cases[0], *extra], "mri"))
     assert (model.shape_count, model.scan_count) == (6, 1)
 
@@ -38,7 +38,7 @@ def test_outlines_without_scans_add_to_the_shapes(cases):
 def test_a_bad_case_is_named_before_any_work(cases):
     last = cases[-1]
     for fault, cause in (
-        ({"mri": replace(last.ct, source=Source("ct.nii"))}, "looks like a CT"),
+        ({"mri": replace(last.ct, source=Source("ct.nii"))}, "outputs like a CT"),
         ({"mri_gland": Structure("Prostate", Voxels(last.mri.values < 0, last.mri.grid))}, "is empty"),
         ({"mri_gland": Structure("Prostate", ellipsoid(400, 20))}, "does not lie on"),
         ({"mri_gland": Structure("Seed", ellipsoid(0, 3))}, "which no prostate does"),

@@ -139,7 +139,9 @@ def test_the_fused_model_of_a_fold_is_the_one_that_training_gives(pairs, cohort)
     [found] = finish(plan._models(entries, plan.kinds)).values()
     trained = finish(linked.train([linked.read_case(row, "fused") for row in rows], "fused"))
     assert found.summary() == trained.summary()
-    assert np.array_equal(found.shapes.halves["CT"].components.modes, trained.shapes.halves["CT"].components.modes)
+    assert np.array_equal(
+        found.shapes.by_modality["CT"].components.modes, trained.shapes.by_modality["CT"].components.modes
+    )
 
 
 def test_a_ct_model_borrows_nothing_and_says_that_it_was_given_the_centre(pairs, cohort):

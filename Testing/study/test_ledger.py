@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from shapecontour.core.progress import Progress, finish
 from shapecontour.errors import InputError
-from shapecontour.study.ledger import Job, write_beside
+from shapecontour.study.ledger import Item, write_beside
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def copying(source, outputs=("a",), watched=None):
             shutil.copy(source, folder / name)
         return {"flags": ["look"]}
 
-    return Job(source.parent, outputs, {"source": watched or source}, "", make)
+    return Item(source.parent, outputs, {"source": watched or source}, "", make)
 
 
 def status(job, overwrite=False):

@@ -86,8 +86,8 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
     rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
     rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
     taken = [
-        name if role in (name, "bone") else f"{name} (as {role})"
-        for name, role in zip(model.names, model.template.roles, strict=True)
+        name if organ.name in (name, "bone") else f"{name} (as {organ.name})"
+        for name, organ in zip(model.names, model.template.organs, strict=True)
     ]
     notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
     lines = [f"Structures: {', '.join(taken)}", table(rows), *notes, f"Wrote {arguments.out}"]

@@ -65,7 +65,7 @@ def _paragraph(facts: dict[str, Any]) -> str:
     rows += [[key, _compact(value)] for key, value in details.items() if key not in records]
     rows += [[point["label"], _compact(point["lps_mm"]) + " (LPS mm)"] for point in facts.get("points", [])]
     rows += [[row["patient"], ", ".join(list(row)[1:])] for row in facts.get("rows", [])]
-    lines = [table(rows)] * bool(rows)
+    lines = [table(rows)] if rows else []
     for listed in records.values():
         columns = [column for column in listed[0] if column != "fingerprint"]
         lines.append(

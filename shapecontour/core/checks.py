@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, in_hounsfield_units, thinned
 from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 
 FEWEST_SLICES = 3
 

@@ -1,27 +1,67 @@
-"""What is known of each organ."""
+"""What is known of each organ: its names, its looks, and what is plausible of it."""
 
 from __future__ import annotations
 
 import unicodedata
+from dataclasses import dataclass
 
-from shapecontour.geometry.structure import Structure
-
-ORGANS = ("Prostate", "Rectum", "Bladder")
+from shapecontour.core.structure import Structure
 
 
-SYNONYMS = {
-    "Prostate": "prostata, prostaat, prostat, prost, prostate gland, glnd prostate, whole gland, eturauhanen",
-    "Rectum": "retto, rettoano, anoretto, anorectum, rektum, recto, reto, rect, endeldarm, enddarm, perasuoli",
-    "Bladder": "vescica, vessie, vejiga, bexiga, blase, harnblase, blaas, urinblasa, blasa, blære, urinary bladder, "
+@dataclass(frozen=True)
+class Organ:
+    """The defaults stand for a structure of which nothing is known."""
+
+    name: str = ""
+    """As TG-263 has it."""
+    synonyms: str = ""
+    colour: tuple[int, int, int] | None = None
+    is_hollow: bool = False
+    own_motion: tuple[tuple[float, float], ...] = ((2.5, 60.0),)
+    """How it moves apart from its neighbours, as Gaussian terms of (standard deviation, reach) in millimetres."""
+    volume_factor: float = 1.45
+    """How many times larger than on any training day, or smaller, it may plausibly be."""
+    everyday_cc: tuple[float, float] = (0.0, 0.0)
+    """Volumes that are plausible whatever the training days held."""
+    most_shift_mm: float = 20.0
+    """How far its centroid may plausibly lie from that of every training day."""
+
+
+PROSTATE = Organ(
+    "Prostate",
+    "prostata, prostaat, prostat, prost, prostate gland, glnd prostate, whole gland, eturauhanen",
+    (230, 60, 60),
+)
+RECTUM = Organ(
+    "Rectum",
+    "retto, rettoano, anoretto, anorectum, rektum, recto, reto, rect, endeldarm, enddarm, perasuoli",
+    (170, 110, 50),
+    is_hollow=True,
+    own_motion=((2.0, 18.0),),
+    volume_factor=2.5,
+)
+BLADDER = Organ(
+    "Bladder",
+    "vescica, vessie, vejiga, bexiga, blase, harnblase, blaas, urinblasa, blasa, blære, urinary bladder, "
     "bladder urinary, virtsarakko",
-    "SeminalVes": "seminal vesicle, seminal vesicles, sem ves, sv, vesicles, vescicole, vescicole seminali, "
-    "samenblasen, vesicules seminales, vesiculas seminales",
-}
-
-
-COLOURS = {"Prostate": (230, 60, 60), "Rectum": (170, 110, 50), "Bladder": (240, 220, 60), "SeminalVes": (70, 190, 220)}
-
-
+    (240, 220, 60),
+    is_hollow=True,
+    own_motion=((5.0, 45.0), (3.0, 12.0)),
+    volume_factor=3.0,
+    everyday_cc=(30.0, 700.0),
+    most_shift_mm=35.0,
+)
+SEMINAL_VESICLES = Organ(
+    "SeminalVes",
+    "seminal vesicle, seminal vesicles, sem ves, sv, vesicles, vescicole, vescicole seminali, samenblasen, "
+    "vesicules seminales, vesiculas seminales",
+    (70, 190, 220),
+)
+KNOWN = {organ.name: organ for organ in (PROSTATE, RECTUM, BLADDER, SEMINAL_VESICLES)}
+BONE = Organ("bone", own_motion=((1.0, 60.0),))
+"""Any structure that lies mostly in the skeleton, whatever its name."""
+ORGANS = (PROSTATE.name, RECTUM.name, BLADDER.name)
+"""What a job takes unless told otherwise, in the order of their values in a plain label map."""
 OTHER_COLOURS = ((80, 200, 120), (90, 130, 240), (220, 110, 220), (250, 160, 60), (150, 110, 230), (60, 200, 190))
 
 
@@ -30,12 +70,17 @@ def plain(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum() or c in "+-")
 
 
-_STANDARD = {plain(synonym): name for name, listed in SYNONYMS.items() for synonym in (name, *listed.split(","))}
+_BY_SYNONYM = {plain(name): organ for organ in KNOWN.values() for name in (organ.name, *organ.synonyms.split(","))}
+
+
+def organ_named(name: str) -> Organ:
+    """The organ that goes by this name or synonym; for any other name, a record of defaults."""
+    return _BY_SYNONYM.get(plain(name)) or Organ(name.strip())
 
 
 def standard_name(name: str) -> str:
     """The TG-263 name of a known organ; any other name as it is."""
-    return _STANDARD.get(plain(name), name.strip())
+    return organ_named(name).name
 
 
 def same_name(first: str, second: str) -> bool:
@@ -44,4 +89,4 @@ def same_name(first: str, second: str) -> bool:
 
 def colour_of(structure: Structure, position: int = 0) -> tuple[int, int, int]:
     """Its own colour, else its organ's, else one that follows from its position in the set."""
-    return structure.colour or COLOURS.get(standard_name(structure.name), OTHER_COLOURS[position % len(OTHER_COLOURS)])
+    return structure.colour or organ_named(structure.name).colour or OTHER_COLOURS[position % len(OTHER_COLOURS)]

@@ -9,12 +9,15 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from shapecontour.distmatch.sampling import binned, blurred, values_and_gradients
+from shapecontour.distmatch.sampling import values_and_gradients
+from shapecontour.geometry.filters import blurred
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.rigid import rigid_matrix
 
+BLOCK_EXCESS = 0.35
+"""How much of a voxel wider than asked a block may be when a scan is downsampled."""
 OVERVIEW_MM = 3.0
 SEARCH_MM = 9.0
 MARGIN_MM = (30.0, 40.0, 55.0)
@@ -102,7 +105,7 @@ class Reference:
 
 
 def overview_of(ct: Image) -> Image:
-    return binned(ct, OVERVIEW_MM)
+    return ct.downsample(OVERVIEW_MM, BLOCK_EXCESS)
 
 
 def bone_density(ct: Image) -> Image:
@@ -116,10 +119,10 @@ def _best_shift(reference: Image, seen: np.ndarray, overview: Image) -> np.ndarr
     def coarse(image: Image) -> Image:
         # Soft tissue counts a little, which tells the pelvis from other bones when little of it is in view.
         shades = bone_density(image).values + np.clip(image.values, -200, 60) / np.float32(1500)
-        return binned(image.with_values(shades), SEARCH_MM)
+        return image.with_values(shades).downsample(SEARCH_MM, BLOCK_EXCESS)
 
     fixed, moving = coarse(reference), coarse(overview)
-    fixed_seen = (binned(reference.with_values(seen), SEARCH_MM).values > 0.99).astype(np.float32)
+    fixed_seen = (reference.with_values(seen).downsample(SEARCH_MM, BLOCK_EXCESS).values > 0.99).astype(np.float32)
     grid = Grid.covering(moving.grid.corners(), fixed.grid.spacing)
     scan = moving.resampled(grid, outside=-1.0).values
     scan_seen = (scan > -1).astype(np.float32)

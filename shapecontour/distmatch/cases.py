@@ -9,9 +9,9 @@ from typing import Any
 
 from shapecontour.core.checks import require_on_image, require_scan
 from shapecontour.core.organs import plain, same_name
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cases import Case
 from shapecontour.io.picking import closest_named, pick_structures, what_it_holds
 from shapecontour.io.structures import read_case

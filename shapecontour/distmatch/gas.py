@@ -8,11 +8,13 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from shapecontour.core.organs import PROSTATE, RECTUM, Organ
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import Guide, Pulls
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots
 
+POCKET_HU = -500
 REACH_MM = 22.0
 THINNEST_WALL_MM = 2.0
 STIFFNESS = 3.0
@@ -20,10 +22,10 @@ STIFFNESS = 3.0
 
 def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
     """Keeps gas inside the rectal wall, as far as the training outlines did."""
-    gas, own = _rectal_gas(ct, model.mean_surfaces, model.template.roles)
+    gas, own = _rectal_gas(ct, model.mean_surfaces, model.template.organs)
     if len(gas) == 0:
         return []
-    index = model.template.roles.index("Rectum")
+    index = model.template.organs.index(RECTUM)
     rectum, vertices = model.mean_surfaces[index], model.template.first_vertices[index] + own
     modes, normals = model.template.vertex_modes[vertices], rectum.normals[own]
     allowed = np.median([day.gas_overhang for day in model.days])
@@ -35,28 +37,28 @@ def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
     return [pulls]
 
 
-def gas_overhang(ct: Image, outlines: Sequence[Mesh], roles: Sequence[str]) -> float:
+def gas_overhang(ct: Image, outlines: Sequence[Mesh], organs: Sequence[Organ]) -> float:
     """How far a drawn rectum would have to move out to hold its gas."""
-    gas, own = _rectal_gas(ct, outlines, roles)
+    gas, own = _rectal_gas(ct, outlines, organs)
     if len(gas) == 0:
         return 0.0
-    rectum = outlines[roles.index("Rectum")]
+    rectum = outlines[organs.index(RECTUM)]
     return float(np.percentile(_overhangs(gas, rectum.vertices[own], rectum.normals[own]).clip(0), 98))
 
 
-def _rectal_gas(ct: Image, meshes: Sequence[Mesh], roles: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _rectal_gas(ct: Image, meshes: Sequence[Mesh], organs: Sequence[Organ]) -> tuple[np.ndarray, np.ndarray]:
     """Points on the rim of the gas level with the prostate, and which of the rectum's vertices lie there."""
     none = np.empty((0, 3)), np.empty(0, int)
-    if "Rectum" not in roles or "Prostate" not in roles:
+    if RECTUM not in organs or PROSTATE not in organs:
         return none
-    rectum = meshes[roles.index("Rectum")]
-    heights, gland = rectum.vertices[:, 2], meshes[roles.index("Prostate")].vertices[:, 2]
+    rectum = meshes[organs.index(RECTUM)]
+    heights, gland = rectum.vertices[:, 2], meshes[organs.index(PROSTATE)].vertices[:, 2]
     low, high = max(heights.min(), gland.min()) + 5, min(heights.max(), gland.max()) - 5
     own = np.flatnonzero((heights > low - 10) & (heights < high + 10))
     if high <= low or len(own) == 0:
         return none
     part = ct.crop(ct.grid.box_around(rectum.vertices[own], REACH_MM))
-    pockets = part.values < -500
+    pockets = part.values < POCKET_HU
     gas = part.grid.to_points(np.argwhere(pockets & ~ndimage.binary_erosion(pockets)))
     gas = gas[(gas[:, 2] > low) & (gas[:, 2] < high)]
     gas = gas[:: len(gas) // 500 + 1]

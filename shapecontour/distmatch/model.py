@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.patches import Expectation
 from shapecontour.distmatch.template import Template
@@ -15,7 +16,6 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.components import Components, principal_components
 from shapecontour.geometry.contacts import Contact, lasting_contacts
 from shapecontour.geometry.mesh import Mesh, dots
-from shapecontour.geometry.structure import Structure
 
 
 @dataclass(frozen=True, eq=False)

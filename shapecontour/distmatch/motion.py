@@ -9,13 +9,12 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
+from shapecontour.core.organs import BLADDER, BONE, RECTUM, Organ
 from shapecontour.geometry.contacts import Contact
 from shapecontour.geometry.mesh import Mesh
 
 # Each term is a (standard deviation, reach) in millimetres.
 SHARED = ((3.0, 45.0), (2.0, 22.0), (2.0, 10.0))
-OWN = {"Bladder": ((5.0, 45.0), (3.0, 12.0)), "Rectum": ((2.0, 18.0),), "bone": ((1.0, 60.0),)}
-OWN_OTHERWISE = ((2.5, 60.0),)
 BLADDER_STRETCH = 0.2
 """The standard deviation of the bladder's strain about its neck."""
 RECTAL_STRETCH = 0.22
@@ -25,8 +24,7 @@ ANAL_CANAL_MM = 30.0
 @dataclass(frozen=True, eq=False)
 class Motion:
     meshes: Sequence[Mesh]
-    roles: Sequence[str]
-    """Each structure's standard name, or "bone"."""
+    organs: Sequence[Organ]
     contacts: Sequence[Contact]
 
     def modes(self, anchors: np.ndarray, anchor_owners: np.ndarray, count: int) -> np.ndarray:
@@ -39,13 +37,13 @@ class Motion:
         self, points: np.ndarray, owners: np.ndarray, others: np.ndarray, other_owners: np.ndarray
     ) -> np.ndarray:
         squares = cdist(points, others, "sqeuclidean").astype(np.float32)
-        soft = np.array(self.roles) != "bone"
+        soft = np.array([organ is not BONE for organ in self.organs])
         covariance = _gaussians(squares, SHARED) * soft[owners, None] * soft[other_owners]
         bodies = self._bodies()
         for body in np.unique(bodies):
             rows, columns = bodies[owners] == body, bodies[other_owners] == body
-            own = _gaussians(squares[np.ix_(rows, columns)], OWN.get(self.roles[body], OWN_OTHERWISE))
-            if self.roles[body] == "Bladder":
+            own = _gaussians(squares[np.ix_(rows, columns)], self.organs[body].own_motion)
+            if self.organs[body] is BLADDER:
                 neck = neck_of(self.meshes[body])
                 own += BLADDER_STRETCH**2 * (points[rows] - neck) @ (others[columns] - neck).T
             covariance[np.ix_(rows, columns)] += own
@@ -54,9 +52,10 @@ class Motion:
     def _bodies(self) -> np.ndarray:
         """Which structure each one moves with: margins such as a PTV move with the organ inside them."""
         bodies = np.arange(len(self.meshes))
-        for outer in bodies[[role not in OWN for role in self.roles]]:
+        slides = np.array([organ.is_hollow or organ is BONE for organ in self.organs])
+        for outer in bodies[~slides]:
             inside = [contact.first for contact in self.contacts if contact.nested and contact.second == outer]
-            if inside and all(self.roles[inner] not in OWN for inner in inside):
+            if inside and not slides[inside].any():
                 bodies[outer] = min(inside, key=lambda inner: self.meshes[inner].volume_cc)
         return bodies
 
@@ -77,7 +76,7 @@ def _rectal_filling(rectum: Mesh, points: np.ndarray) -> np.ndarray:
     return np.asarray(RECTAL_STRETCH * above_canal * (points - axis) * (1, 1, 0))
 
 
-FILLING = {"Bladder": _bladder_filling, "Rectum": _rectal_filling}
+FILLING = {BLADDER: _bladder_filling, RECTUM: _rectal_filling}
 
 
 def _gaussians(squares: np.ndarray, terms: Sequence[tuple[float, float]]) -> np.ndarray:

@@ -1,4 +1,13 @@
-"""The default fit: Gauss-Newton steps that match each patch's distribution, from coarse to fine."""
+"""The default fit. From coarse to fine, Gauss-Newton steps on the mode weights w and the intensity levels b minimise
+
+    E = k c^2 / 2 * sum(u * log(1 + r^2 / (c s)^2))     the patches
+      + (w - mean)' P (w - mean) / 2                    the prior on the deformation
+      + |b|^2 / (2 LEVEL_SPREAD_HU^2)                   the prior on the levels
+      + sum(stiffness * gap^2) / 2                      the guides: gas, outlines and users' points
+
+The first sum runs over each quantile of each patch. r is its expected value plus the levels, less today's value; s is
+its spread in training; u says from 0 to 1 whether the patch is usable; k is EVIDENCE and c is OUTLIER_DEVIATIONS.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +20,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from shapecontour.core.organs import BONE
+from shapecontour.distmatch.least_squares import Term
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.geometry.image import Image
@@ -21,8 +32,12 @@ OUTLIER_DEVIATIONS = 3.0
 BONE_CLEARANCE_MM = 4.0
 LEVEL_SPREAD_HU = 3.0
 """How far the level of the whole scan, or of one organ's contents, is expected to drift."""
+POPULATION_VARIANCE, LEAST_OWN_VARIANCE = 9.0, 0.6
+"""Of a smooth mode's weight. In a patient's own model it falls toward the second as days are added."""
+DAMPING = 1e-5
 OVERSTEP = 1.2
 FILLING_STARTS = (1.7, -1.2)
+"""How much fuller or emptier each hollow organ is in the competing starts, in standard deviations."""
 OPENING_STEPS = 4
 """How long the competing starts run before one is chosen."""
 
@@ -49,7 +64,7 @@ class State:
     cost: float = 0.0
     misfit: np.ndarray | None = None
     """For each site, the share of its evidence that counts as outlying; NaN where it has none."""
-    curvature: tuple[np.ndarray, bool] | None = None
+    hessian_factor: tuple[np.ndarray, bool] | None = None
     """The Cholesky factor of the cost's Hessian."""
 
 
@@ -90,44 +105,53 @@ class _Matcher:
         self.members = np.insert(self.patches.inside, 0, 1, -1)
 
     def descend(self, state: State) -> Iterator[State]:
-        weights, levels, curvature = state.weights, state.levels, None
+        weights, levels, factor = state.weights, state.levels, None
         for step in range(self.scale.steps):
             if step % 3 == 0:
                 usable = np.minimum(self._usable_at_rest, self._usable(weights))
-            values, gradients = self.patches.quantiles(self.image, weights)
-            gradients = self.scale.own_gradient * gradients + (1 - self.scale.own_gradient) * self.expected.gradients
-            residuals = self.expected.quantiles + self.members @ levels - values
-            surprise = residuals**2 * self.expected.precision / OUTLIER_DEVIATIONS**2
-            trust = EVIDENCE * usable * self.expected.precision / (1 + surprise)
-            drift = self._level_change(trust, residuals, levels)
+            residuals, gradients = self._residuals(weights, levels)
+            squared = residuals**2 * self.expected.precision / OUTLIER_DEVIATIONS**2
+            robust_weights = EVIDENCE * usable * self.expected.precision / (1 + squared)
+            drift = self._level_change(robust_weights, residuals, levels)
             levels, residuals = levels + drift, residuals + self.members @ drift
 
+            guides = list(self._guide_terms(weights))
+            terms = [Term.of(self.patches.modes, robust_weights, gradients, residuals), *guides]
             departure = (weights - self.model.learned.mean)[: self.mode_count].ravel()
-            restraint = self._prior_precision @ departure
-            terms = [_Term.of(self.patches.modes, trust, gradients, residuals), *self._guide_terms(weights)]
-            if curvature is None or step % self.refresh == 0:
+            prior_gradient = self._prior_precision @ departure
+            if factor is None or step % self.refresh == 0:
                 hessian = sum((term.hessian() for term in terms), self._prior_precision)
-                curvature = linalg.cho_factor(hessian + np.diag(1e-5 * hessian.diagonal()), check_finite=False)
-            force = sum((term.forces @ term.modes).T.ravel() for term in terms) - restraint
-            direction = linalg.cho_solve(curvature, force, check_finite=False)
-            # The Hessian may be a few steps old, so the length of the step comes from the present slopes.
-            bend = direction @ self._prior_precision @ direction + sum(term.bend_along(direction) for term in terms)
+                factor = linalg.cho_factor(hessian + np.diag(DAMPING * hessian.diagonal()), check_finite=False)
             weights = weights.copy()
-            weights[: self.mode_count] += OVERSTEP * (force @ direction) / max(bend, 1e-12) * direction.reshape(-1, 3)
+            weights[: self.mode_count] += self._step(terms, prior_gradient, factor)
 
-            evidence = usable.sum(0)
-            mismatch = (usable * np.log1p(surprise).mean(0)).sum()
-            belief = departure @ restraint / (EVIDENCE * OUTLIER_DEVIATIONS**2 * len(values))
-            belief += sum(term.cost for term in terms[1:]) / (EVIDENCE * OUTLIER_DEVIATIONS**2 * len(values))
-            outlying = (usable * (surprise / (1 + surprise)).mean(0)).sum(0) / np.where(evidence > 1, evidence, np.nan)
-            yield State(weights, levels, float((mismatch + belief) / max(evidence.sum(), 1)), outlying, curvature)
+            # The cost is E for each usable patch, without the levels' small prior.
+            unit, evidence = EVIDENCE * OUTLIER_DEVIATIONS**2 * len(residuals), usable.sum(0)
+            patch_cost = (usable * np.log1p(squared).mean(0)).sum()
+            prior_cost = departure @ prior_gradient / unit + sum(guide.cost for guide in guides) / unit
+            outlying = (usable * (squared / (1 + squared)).mean(0)).sum(0) / np.where(evidence > 1, evidence, np.nan)
+            yield State(weights, levels, float((patch_cost + prior_cost) / max(evidence.sum(), 1)), outlying, factor)
 
-    def _guide_terms(self, weights: np.ndarray) -> Iterator[_Term]:
+    def _residuals(self, weights: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """r for each quantile of each patch, and the image gradient that it falls by."""
+        values, gradients = self.patches.quantiles(self.image, weights)
+        gradients = self.scale.own_gradient * gradients + (1 - self.scale.own_gradient) * self.expected.gradients
+        return self.expected.quantiles + self.members @ levels - values, gradients
+
+    def _step(self, terms: Sequence[Term], prior_gradient: np.ndarray, factor: tuple[np.ndarray, bool]) -> np.ndarray:
+        """The Hessian's `factor` may be a few steps old, so the step's length comes from the present curvature."""
+        descent = sum(term.descent() for term in terms) - prior_gradient
+        direction = linalg.cho_solve(factor, descent, check_finite=False)
+        curvature = direction @ self._prior_precision @ direction
+        curvature += sum(term.curvature_along(direction) for term in terms)
+        return np.asarray(OVERSTEP * (descent @ direction) / max(curvature, 1e-12) * direction.reshape(-1, 3))
+
+    def _guide_terms(self, weights: np.ndarray) -> Iterator[Term]:
         for guide in self.guides:
             pulls = guide(weights)
             modes = self.model.template.vertex_modes[pulls.vertices, : self.mode_count]
             directions, gaps = pulls.directions.T.astype(np.float32), pulls.gaps.astype(np.float32)
-            yield _Term.of(modes, pulls.stiffness, directions[:, None, None], gaps)
+            yield Term.of(modes, pulls.stiffness, directions[:, None, None], gaps)
 
     @cached_property
     def _usable_at_rest(self) -> np.ndarray:
@@ -140,14 +164,14 @@ class _Matcher:
     def _clear_of_bone(self, centres: np.ndarray) -> np.ndarray:
         """Bone stays put while organs move, so its bright edge would hold back any patch that saw it."""
         room = self.model.reference.bone_distance.sample(centres) - BONE_CLEARANCE_MM - self.scale.blur
-        of_bone = (np.array(self.model.template.roles) == "bone")[self.patches.owner]
+        of_bone = np.array([organ is BONE for organ in self.model.template.organs])[self.patches.owner]
         return np.asarray(np.maximum(np.clip(room / 3, 0.01, 1), of_bone))
 
     @cached_property
     def _prior_precision(self) -> np.ndarray:
         """Of the weights: the smooth modes, which count for less as days are added, plus filling and learned ones."""
         days = len(self.model.days)
-        smooth = 9.0 if self.model.population else 0.6 + 1 / days
+        smooth = POPULATION_VARIANCE if self.model.population else LEAST_OWN_VARIANCE + 1 / days
         modes = np.concatenate([self.model.template.fillings, self.model.learned.modes])
         learned = modes[:, : self.mode_count].reshape(-1, 3 * self.mode_count)
         explained = learned.T @ np.linalg.solve(
@@ -155,42 +179,9 @@ class _Matcher:
         )
         return np.asarray((np.eye(3 * self.mode_count, dtype=np.float32) - explained) / smooth)
 
-    def _level_change(self, trust: np.ndarray, residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    def _level_change(self, robust_weights: np.ndarray, residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Urine and stool differ from day to day; left unexplained, that would push whole surfaces."""
         members = self.members.reshape(-1, len(levels))
-        normal = (members.T * trust.sum(0).ravel()) @ members + np.eye(len(levels)) / LEVEL_SPREAD_HU**2
-        slope = members.T @ (trust * residuals).sum(0).ravel() + levels / LEVEL_SPREAD_HU**2
-        return np.linalg.solve(normal, -slope).astype(np.float32)
-
-
-class _Term(NamedTuple):
-    """Linearised least squares, summed for each site into a force and a 3 x 3 stiffness."""
-
-    modes: np.ndarray
-    forces: np.ndarray
-    tensors: np.ndarray
-    cost: float
-
-    @classmethod
-    def of(cls, modes: np.ndarray, trust: np.ndarray | float, gradients: np.ndarray, residuals: np.ndarray) -> _Term:
-        weighted = trust * gradients
-        tensors = np.einsum("ipds,jpds->ijs", weighted, gradients)
-        return cls(modes, (weighted * residuals).sum((1, 2)), tensors, float((trust * residuals**2).sum()))
-
-    def bend_along(self, direction: np.ndarray) -> float:
-        moves = (self.modes @ direction.reshape(-1, 3)).T
-        return float((self.tensors * moves * moves[:, None]).sum())
-
-    def hessian(self) -> np.ndarray:
-        hessian = np.empty((self.modes.shape[1], 3) * 2, np.float32)
-        for i in range(3):
-            hessian[:, i, :, i] = self._gram(self.tensors[i, i])
-        for i, j in itertools.combinations(range(3), 2):
-            both = self._gram(self.tensors[i, i] + self.tensors[j, j] + 2 * self.tensors[i, j])
-            hessian[:, i, :, j] = hessian[:, j, :, i] = (both - hessian[:, i, :, i] - hessian[:, j, :, j]) / 2
-        return hessian.reshape(3 * self.modes.shape[1], -1)
-
-    def _gram(self, site_weights: np.ndarray) -> np.ndarray:
-        # A product of a matrix with itself takes BLAS half the time, so each block is built from such products.
-        scaled = self.modes * np.sqrt(np.maximum(site_weights, 0))[:, None]
-        return np.asarray(scaled.T @ scaled)
+        normal = (members.T * robust_weights.sum(0).ravel()) @ members + np.eye(len(levels)) / LEVEL_SPREAD_HU**2
+        gradient = members.T @ (robust_weights * residuals).sum(0).ravel() + levels / LEVEL_SPREAD_HU**2
+        return np.linalg.solve(normal, -gradient).astype(np.float32)

@@ -25,12 +25,6 @@ MOST_TURN_DEGREES = 15.0
 CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
 POOR_MATCH = 0.2
 POOR_PART = 0.08
-VOLUME_FACTORS = {"Bladder": 3.0, "Rectum": 2.5}
-VOLUME_FACTOR_OTHERWISE = 1.45
-"""How many times larger than on any training day, or smaller, an organ may plausibly be."""
-ANY_BLADDER_CC = (30.0, 700.0)
-MOST_SHIFT_MM = {"Bladder": 35.0}
-MOST_SHIFT_OTHERWISE_MM = 20.0
 CRUSHED_SHARE = 0.04
 STRAY_GAS_MM = 5.0
 FARTHEST_POINT_MM = 40.0
@@ -77,16 +71,16 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
 
 
 def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterator[str]:
-    for index, (name, role, mesh) in enumerate(zip(model.names, model.template.roles, meshes, strict=True)):
+    for index, (name, organ, mesh) in enumerate(zip(model.names, model.template.organs, meshes, strict=True)):
         if share_outside(mesh, scan_grid) > CUT_SHARE:
             yield f"{name} is cut by the edge of the scan."
         trained = [day.volumes[index] for day in model.days]
-        factor = VOLUME_FACTORS.get(role, VOLUME_FACTOR_OTHERWISE)
-        natural = role == "Bladder" and ANY_BLADDER_CC[0] < mesh.volume_cc < ANY_BLADDER_CC[1]
+        factor = organ.volume_factor
+        natural = organ.everyday_cc[0] < mesh.volume_cc < organ.everyday_cc[1]
         if not (natural or min(trained) / factor < mesh.volume_cc < max(trained) * factor):
             yield f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training."
         shift = lengths(mesh.centroid - [day.centroids[index] for day in model.days]).min()
-        if shift > MOST_SHIFT_MM.get(role, MOST_SHIFT_OTHERWISE_MM):
+        if shift > organ.most_shift_mm:
             yield f"{name} lies {shift:.0f} mm from where it lay on any training day."
 
 

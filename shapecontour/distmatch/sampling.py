@@ -1,4 +1,4 @@
-"""Reading a scan at many points at once, and shrinking it."""
+"""Reading a scan at many points at once."""
 
 from __future__ import annotations
 
@@ -32,27 +32,3 @@ def values_and_gradients(image: Image, points: np.ndarray) -> tuple[np.ndarray, 
     slopes = np.stack([up, *(pair[0] + position[0] * (pair[1] - pair[0]) for pair in (down, across))])
     values = on_planes[0] + position[0] * up
     return values.reshape(points.shape[1:]), (to_index @ slopes).reshape(points.shape)
-
-
-def binned(image: Image, spacing: float) -> Image:
-    """The means of whole blocks of voxels, as near `spacing` wide as fits."""
-    factors = np.clip(np.floor(spacing / image.grid.spacing + 0.35), 1, np.array(image.grid.shape) // 2).astype(int)
-    return image.block_means(factors)
-
-
-def blurred(image: Image, sigma: float) -> Image:
-    """Blurred until each value averages over `sigma` millimetres, the width of its own voxel included.
-
-    Passes of three taps, since at a voxel or two they take a fifth of the time of scipy's filter.
-    """
-    values = image.values
-    for axis, variance in enumerate((sigma / image.grid.spacing) ** 2 - 1 / 12):
-        passes = int(np.ceil(variance / 0.65)) if variance > 0.06 else 0
-        for _ in range(passes):
-            flow = np.moveaxis(np.diff(values, axis=axis), axis, 0)
-            flow *= np.float32(variance / passes / 2)
-            values = values.copy() if values is image.values else values
-            along = np.moveaxis(values, axis, 0)
-            along[:-1] += flow
-            along[1:] -= flow
-    return image.with_values(values)

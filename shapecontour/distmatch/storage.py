@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from shapecontour.core.organs import BONE, organ_named
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.model import Day, Model
 from shapecontour.distmatch.patches import SCALES, Patches
@@ -15,7 +17,6 @@ from shapecontour.distmatch.template import Template
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
 
 METHOD = "distmatch"
@@ -30,8 +31,8 @@ def describe(model: Model) -> dict[str, Any]:
         "population": model.population,
         "patient_id": model.patient_id,
         "structures": [
-            {"name": structure.name, "colour": structure.colour, "type": structure.kind, "role": role}
-            for structure, role in zip(model.structures, model.template.roles, strict=True)
+            {"name": structure.name, "colour": structure.colour, "type": structure.kind, "role": organ.name}
+            for structure, organ in zip(model.structures, model.template.organs, strict=True)
         ],
         "days": [
             {"day": number, "label": day.label, "fingerprint": day.fingerprint, "notes": day.notes}
@@ -75,6 +76,7 @@ def _assembled(details: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
         Mesh(arrays[f"mesh{n}/vertices"], arrays[f"mesh{n}/triangles"].astype(int)) for n in range(len(listed))
     )
     patches = tuple(Patches(*(arrays[f"scale{n}/{name}"] for name in PATCH_ARRAYS)) for n in scales)
+    organs = tuple(BONE if each["role"] == BONE.name else organ_named(each["role"]) for each in listed)
     values = arrays["reference/values"]
     days = tuple(
         Day(
@@ -92,7 +94,7 @@ def _assembled(details: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
             for each, mesh in zip(listed, meshes, strict=True)
         ),
         Reference(Image(values, Grid(values.shape, arrays["reference/origin"], arrays["reference/axes"]))),
-        Template(meshes, tuple(each["role"] for each in listed), arrays["vertex_modes"], patches, arrays["fillings"]),
+        Template(meshes, organs, arrays["vertex_modes"], patches, arrays["fillings"]),
         days,
         details["population"],
         details["patient_id"],

@@ -64,6 +64,6 @@ def _along_rays(excess: np.ndarray, plain: np.ndarray, from_metal: np.ndarray) -
 
     streaks = np.zeros(excess.shape)
     for outlier in OUTLIERS_HU:
-        trust = plain / (1 + ((excess - streaks) / outlier) ** 2) ** 2
-        streaks = pooled(trust * excess) / (pooled(trust) + 0.02)
+        robust_weights = plain / (1 + ((excess - streaks) / outlier) ** 2) ** 2
+        streaks = pooled(robust_weights * excess) / (pooled(robust_weights) + 0.02)
     return np.asarray(streaks**3 / (streaks**2 + FAINT_HU**2))

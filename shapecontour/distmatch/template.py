@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from shapecontour.core.organs import BLADDER, BONE, Organ
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.motion import FILLING, Motion
 from shapecontour.distmatch.patches import SCALES, Patches, patch_points
@@ -19,6 +20,9 @@ from shapecontour.geometry.mesh import Mesh
 ANCHOR_SPACING_MM = 11.5
 CONTEXT_DEPTHS_MM = (-16.0, -8.0, 9.0)
 """Sites off the surfaces follow markers, calcifications and neighbouring tissue."""
+BONY_SHARE, BONY_MM = 0.6, 4.0
+"""A structure is a bone if so much of it lies so near the skeleton."""
+FILLING_RIDGE = 30
 USUAL_AREA_MM2 = 90_000
 """Past this area, of one structure or shared among many, sites spread out so that the cost stays bounded."""
 
@@ -26,7 +30,7 @@ USUAL_AREA_MM2 = 90_000
 @dataclass(frozen=True, eq=False)
 class Template:
     meshes: tuple[Mesh, ...]
-    roles: tuple[str, ...]
+    organs: tuple[Organ, ...]
     vertex_modes: np.ndarray
     """Shaped (vertex, mode). Each mode has three weights, one for each direction."""
     patches: tuple[Patches, ...]
@@ -54,17 +58,19 @@ class Template:
         return [mesh.with_vertices(part) for mesh, part in zip(self.meshes, self.split(vertices), strict=True)]
 
     def bladder_among(self, meshes: Sequence[Mesh]) -> Mesh | None:
-        return meshes[self.roles.index("Bladder")] if "Bladder" in self.roles else None
+        return meshes[self.organs.index(BLADDER)] if BLADDER in self.organs else None
 
 
-def build_template(meshes: Sequence[Mesh], standard_names: Sequence[str], reference: Reference) -> Template:
+def build_template(meshes: Sequence[Mesh], named: Sequence[Organ], reference: Reference) -> Template:
     grid = reference.image.grid
     masks = [Image(mesh.mask(grid), grid) for mesh in meshes]
-    roles = tuple(
-        "bone" if 2 * np.sum(reference.bone_distance.values[mask.values] < 4) > 1.2 * mask.values.sum() else name
-        for name, mask in zip(standard_names, masks, strict=True)
+    organs = tuple(
+        BONE
+        if np.sum(reference.bone_distance.values[mask.values] < BONY_MM) > BONY_SHARE * mask.values.sum()
+        else organ
+        for organ, mask in zip(named, masks, strict=True)
     )
-    motion = Motion(meshes, roles, lasting_contacts(shares_inside(meshes)[None]))
+    motion = Motion(meshes, organs, lasting_contacts(shares_inside(meshes)[None]))
     anchors, _, anchor_owners, _ = _sites(meshes, ANCHOR_SPACING_MM, reference)
     to_modes = motion.modes(anchors, anchor_owners, SCALES[-1].modes)
 
@@ -80,8 +86,8 @@ def build_template(meshes: Sequence[Mesh], standard_names: Sequence[str], refere
     vertex_modes = [
         modes_at(mesh.vertices, np.full(len(mesh.vertices), n), SCALES[-1].modes) for n, mesh in enumerate(meshes)
     ]
-    fillings = _fillings(meshes, roles, patches[-1])
-    return Template(tuple(meshes), roles, np.concatenate(vertex_modes), tuple(patches), fillings)
+    fillings = _fillings(meshes, organs, patches[-1])
+    return Template(tuple(meshes), organs, np.concatenate(vertex_modes), tuple(patches), fillings)
 
 
 def _sites(meshes: Sequence[Mesh], spacing: float, reference: Reference) -> tuple[np.ndarray, ...]:
@@ -114,14 +120,14 @@ def _thinned(points: np.ndarray, spacing: float) -> np.ndarray:
     return np.asarray(order[np.unique(cubes[order] @ [1, 2**12, 2**24], return_index=True)[1]])
 
 
-def _fillings(meshes: Sequence[Mesh], roles: Sequence[str], patches: Patches) -> np.ndarray:
+def _fillings(meshes: Sequence[Mesh], organs: Sequence[Organ], patches: Patches) -> np.ndarray:
     """Only the organ's own surface is prescribed, so its neighbours give way as the shared motion has them do."""
     fillings = []
-    for index, role in enumerate(roles):
-        if role in FILLING:
+    for index, organ in enumerate(organs):
+        if organ in FILLING:
             own = (patches.owner == index) & patches.on_surface
-            modes, moves = patches.modes[own], FILLING[role](meshes[index], patches.points.mean((1, 2)).T[own])
-            fillings.append(np.linalg.solve(modes.T @ modes + 30 * np.eye(modes.shape[1]), modes.T @ moves))
+            modes, moves = patches.modes[own], FILLING[organ](meshes[index], patches.points.mean((1, 2)).T[own])
+            fillings.append(np.linalg.solve(modes.T @ modes + FILLING_RIDGE * np.eye(modes.shape[1]), modes.T @ moves))
     return np.array(fillings, np.float32).reshape(-1, patches.modes.shape[1], 3)
 
 

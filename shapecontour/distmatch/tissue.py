@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from shapecontour.distmatch.bone import Reference
+from shapecontour.distmatch.bone import BLOCK_EXCESS, Reference
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.sampling import binned, blurred
 from shapecontour.distmatch.streaks import destreaked
+from shapecontour.geometry.filters import blurred
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
@@ -36,7 +36,7 @@ def soft_tissue_pyramid(ct: Image, bone_distance: Image, bladder: Mesh | None) -
         values[_contrast_in(bladder, ct, bone_distance)] = URINE_HU
     pyramid, image = [], ct.with_values(values)
     for scale in reversed(SCALES):
-        image = binned(image, scale.voxel)
+        image = image.downsample(scale.voxel, BLOCK_EXCESS)
         pyramid.append(blurred(image, scale.blur))
     return pyramid[::-1]
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from shapecontour.core.organs import standard_name
+from shapecontour.core.organs import organ_named
 from shapecontour.core.patient import require_same_patient
 from shapecontour.core.progress import Progress, Steps, portion
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference, overview_of
 from shapecontour.distmatch.cases import checked_structures
 from shapecontour.distmatch.gas import gas_overhang
@@ -28,7 +29,6 @@ from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cases import Case
 
 MOST_DAYS = 200
@@ -64,16 +64,16 @@ def train(
 def _first_day(case: Case, population: bool) -> Steps[Model]:
     ct, structures = case.image, checked_structures(case)
     outlines = yield from _outlines(structures, ct)
-    standard_names = [standard_name(structure.name) for structure in structures]
-    hollow = [mesh for mesh, name in zip(outlines, standard_names, strict=True) if name in ("Bladder", "Rectum")]
+    organs = [organ_named(structure.name) for structure in structures]
+    hollow = [mesh for mesh, organ in zip(outlines, organs, strict=True) if organ.is_hollow]
     reference = Reference.around(outlines, hollow, overview_of(ct))
     if not reference.shows_bone:
         raise InputError(f"{ct.source.name} shows no bone near its structures to align on. Choose a wider scan.")
     yield Progress("Placing patches", 0.4)
-    template = build_template(outlines, standard_names, reference)
+    template = build_template(outlines, organs, reference)
     styles = tuple(
-        Structure(name if population else structure.name, mesh, structure.colour, structure.kind)
-        for structure, name, mesh in zip(structures, standard_names, outlines, strict=True)
+        Structure(organ.name if population else structure.name, mesh, structure.colour, structure.kind)
+        for structure, organ, mesh in zip(structures, organs, outlines, strict=True)
     )
     model = Model(styles, reference, template, (), population, "" if population else ct.source.patient_id)
     yield Progress("Learning appearance", 0.7)
@@ -140,7 +140,7 @@ def _recorded(
         volumes=np.array([mesh.volume_cc for mesh in outlines]),
         centroids=np.array([mesh.centroid for mesh in outlines]),
         shares_inside=shares_inside(outlines),
-        gas_overhang=np.array(gas_overhang(part, outlines, model.template.roles)),
+        gas_overhang=np.array(gas_overhang(part, outlines, model.template.organs)),
         rings=apply_affine(to_model, np.array([corresponding_rings(each.region, ct.grid) for each in structures])),
         histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
     )

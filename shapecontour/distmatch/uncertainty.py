@@ -25,8 +25,8 @@ def expected_errors(model: Model, state: State) -> list[np.ndarray]:
 
 
 def error_sources(model: Model, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    assert state.curvature and state.misfit is not None
-    template, (factor, lower) = model.template, state.curvature
+    assert state.hessian_factor and state.misfit is not None
+    template, (factor, lower) = model.template, state.hessian_factor
     normals = np.concatenate([mesh.normals for mesh in model.mean_surfaces]).astype(np.float32)
     noise = np.random.default_rng(0).standard_normal((len(factor), DRAWS), np.float32)
     draws = linalg.solve_triangular(factor, noise, lower=lower, trans=int(lower), check_finite=False)

@@ -7,7 +7,7 @@ from scipy import optimize
 
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError
-from shapecontour.fusion.search import ShiftSearch, shrunk
+from shapecontour.fusion.search import ShiftSearch
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 
@@ -23,7 +23,7 @@ def align_mris(planning: Image, diagnostic: Image) -> Steps[tuple[np.ndarray, fl
     yield Progress(stage, 0.0)
     matrix = ShiftSearch(planning, diagnostic).best(np.eye(3)).matrix
     near = planning.grid.box_around(apply_affine(np.linalg.inv(matrix), diagnostic.grid.corners()), margin=10)
-    planning, diagnostic = (_unshaded(shrunk(image, 1.2)) for image in (planning.crop(near), diagnostic))
+    planning, diagnostic = (_unshaded(image.downsample(1.2)) for image in (planning.crop(near), diagnostic))
     for level, (blur, count) in enumerate(LEVELS):
         yield Progress(stage, (level + 1) / (len(LEVELS) + 1))
         fixed, moving = planning.smoothed(blur), diagnostic.smoothed(blur)
@@ -88,7 +88,7 @@ def _in_bins(values: np.ndarray) -> np.ndarray:
 
 def _unshaded(image: Image) -> Image:
     """Divided by its own low-pass copy, with the background first filled with the mean of the tissue."""
-    coarse = shrunk(image, SHADING_MM / 4)
+    coarse = image.downsample(SHADING_MM / 4)
     tissue = coarse.values > 0.1 * coarse.values.mean()
     level = coarse.values[tissue].mean() if tissue.any() else 1.0
     shading = coarse.with_values(np.where(tissue, coarse.values, level)).smoothed(SHADING_MM)

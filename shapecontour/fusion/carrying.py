@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from shapecontour.core.structure import Structure
 from shapecontour.fusion.transforms import to_ct
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 
 CARRY_LATTICE_MM = 5.0
 

@@ -6,31 +6,34 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.sparse.linalg import LinearOperator, cg
 
-from shapecontour.fusion.likeness import Evidence, along_axes, bells
 from shapecontour.fusion.pairs import TISSUE_REACH_MM, TISSUE_SHIFT_MM, Pairs
+from shapecontour.fusion.similarity import Evidence
 from shapecontour.fusion.transforms import deformable_transform
+from shapecontour.geometry.filters import along_axes, gaussian_basis
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import rigid_matrix, rigid_motions
 
-BUMP_SPACING = 0.8
+CONTROL_SPACING = 0.8
 INDEPENDENT_SAMPLES_PER_CELL = 25.0
 # However sharp its edges, a cell is not taken to know its place better than this.
 CELL_ERROR_MM = 0.6
 # Holds back a rigid step in any direction that nothing decides: 10 mm and 0.1 radians.
-RIGID_RESTRAINT = np.diag([10.0**-2] * 3 + [0.1**-2] * 3)
+RIGID_PRIOR_PRECISION = np.diag([10.0**-2] * 3 + [0.1**-2] * 3)
 
 
 class Deformation:
     """Maps a CT point `x` to `rigid(x + shift(x))`.
 
-    The shift is a Gaussian process: a sum of overlapping bumps whose weights are standard normal beforehand.
+    The shift is a Gaussian process: a sum of Gaussians at the control points, with standard normal weights.
     """
 
     def __init__(self, rigid: np.ndarray, cells: Grid) -> None:
         self.rigid, self.cells = rigid, cells
-        self.bumps = Grid.covering(cells.corners(), BUMP_SPACING * TISSUE_REACH_MM, TISSUE_REACH_MM, cells.directions)
-        self.weights = np.zeros((*self.bumps.shape, 3))
+        self.control_points = Grid.covering(
+            cells.corners(), CONTROL_SPACING * TISSUE_REACH_MM, TISSUE_REACH_MM, cells.directions
+        )
+        self.weights = np.zeros((*self.control_points.shape, 3))
         self.centres = cells.points().reshape(-1, 3)
 
     def shift_on(self, grid: Grid) -> np.ndarray:
@@ -60,8 +63,8 @@ class Deformation:
         pull = _times(softening, evidence.pull)
         at_pairs = np.zeros((0, self.weights.size // 3))
         if pairs is not None:
-            bumps = np.einsum("ni,nj,nk->nijk", *self._profiles(list(self.bumps.to_indices(pairs.ct).T)))
-            at_pairs = bumps.reshape(len(pairs), -1)
+            basis = np.einsum("ni,nj,nk->nijk", *self._profiles(list(self.control_points.to_indices(pairs.ct).T)))
+            at_pairs = basis.reshape(len(pairs), -1)
             shifts = apply_affine(np.linalg.inv(self.rigid), pairs.mri) - pairs.ct
             points = np.concatenate([points, pairs.ct])
             stiffness = np.concatenate([stiffness, np.tile(np.eye(3) / pairs.variance, (len(pairs), 1, 1))])
@@ -69,7 +72,7 @@ class Deformation:
         pivot, cell_count, profiles = self.cells.centre, len(self.centres), self._profiles_on(self.cells)
         motions = rigid_motions(points - pivot).reshape(-1, 6)
         resisted = (stiffness @ motions.reshape(-1, 3, 6)).reshape(-1, 6)
-        compliance = np.linalg.inv(motions.T @ resisted + RIGID_RESTRAINT)
+        compliance = np.linalg.inv(motions.T @ resisted + RIGID_PRIOR_PRECISION)
 
         def moves(weights: np.ndarray) -> np.ndarray:
             on_cells = along_axes(profiles, weights.reshape(self.weights.shape)).reshape(-1, 3)
@@ -95,13 +98,16 @@ class Deformation:
         return float(np.average(distances, weights=evidence.seen))
 
     def _profiles_on(self, grid: Grid) -> list[np.ndarray]:
-        first, steps = self.bumps.to_indices(grid.origin), grid.spacing / self.bumps.spacing
+        first, steps = self.control_points.to_indices(grid.origin), grid.spacing / self.control_points.spacing
         return self._profiles([first[k] + steps[k] * np.arange(grid.shape[k]) for k in range(3)])
 
     def _profiles(self, indices: list[np.ndarray]) -> list[np.ndarray]:
-        """Along each axis, every bump's height at indices of `self.bumps`, scaled to give the shift its variance."""
-        height = TISSUE_SHIFT_MM ** (1 / 3) * np.sqrt(BUMP_SPACING / np.sqrt(np.pi / 2))
-        return [height * bells(at, size, 1 / BUMP_SPACING) for at, size in zip(indices, self.bumps.shape, strict=True)]
+        """Along each axis, each Gaussian's height at these indices, scaled to give the shift its variance."""
+        height = TISSUE_SHIFT_MM ** (1 / 3) * np.sqrt(CONTROL_SPACING / np.sqrt(np.pi / 2))
+        return [
+            height * gaussian_basis(at, size, 1 / CONTROL_SPACING)
+            for at, size in zip(indices, self.control_points.shape, strict=True)
+        ]
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from shapecontour.core.progress import Steps
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.fusion.pipeline import carry_structures, find_gland, fuse
 from shapecontour.fusion.splines import CLICK_ERROR_MM
 from shapecontour.fusion.transforms import check_transform_output, write_transform
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.inspection import describe_structure
 from shapecontour.io.landmarks import read_landmark_pair

@@ -19,7 +19,7 @@ THINNEST_SPREAD_MM = 3.0
 # How far tissue moves between two scans beyond a rigid motion (per axis), and over what distance it moves together.
 TISSUE_SHIFT_MM = 2.5
 TISSUE_REACH_MM = 30.0
-WORST_SURPRISE = 4.0
+MOST_DEVIATIONS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +82,19 @@ def require_spread(pairs: Pairs) -> None:
 
 def find_problems(pairs: Pairs) -> dict[int, str]:
     """The pairs that the others contradict, each with "misplaced" or "swapped with ..."."""
-    limit = WORST_SURPRISE * np.sqrt(2 * TISSUE_SHIFT_MM**2 + pairs.variance)
+    limit = MOST_DEVIATIONS * np.sqrt(2 * TISSUE_SHIFT_MM**2 + pairs.variance)
     # Distances between points need no fit, so gross errors cannot drag the judge along with them.
     disagreement = np.abs(cdist(pairs.mri, pairs.mri) - cdist(pairs.ct, pairs.ct)) > 2 * limit
     kept = np.ones(len(pairs), bool)
     while (votes := (disagreement & kept).sum(1) * kept).any():
         kept[votes.argmax()] = False
-    while kept.sum() >= FEWEST_PAIRS and (surprise := _surprises(pairs.only(kept))).max() > WORST_SURPRISE:
-        kept[np.flatnonzero(kept)[surprise.argmax()]] = False
+    while (
+        kept.sum() >= FEWEST_PAIRS and (residuals := _standardised_residuals(pairs.only(kept))).max() > MOST_DEVIATIONS
+    ):
+        kept[np.flatnonzero(kept)[residuals.argmax()]] = False
     for at in np.flatnonzero(~kept):
         kept[at] = True
-        kept[at] = _surprises(pairs.only(kept)).max() <= WORST_SURPRISE
+        kept[at] = _standardised_residuals(pairs.only(kept)).max() <= MOST_DEVIATIONS
     if kept.sum() < max(FEWEST_PAIRS, 0.6 * len(pairs)):
         raise InputError(
             f"The landmark pairs contradict each other, first of all {', '.join(pairs.only(~kept).labels[:4])}. "
@@ -107,7 +109,7 @@ def find_problems(pairs: Pairs) -> dict[int, str]:
     return problems
 
 
-def _surprises(pairs: Pairs) -> np.ndarray:
+def _standardised_residuals(pairs: Pairs) -> np.ndarray:
     """How many standard deviations each pair lies from where a rigid motion and a smooth shift of the others put it."""
     count = len(pairs)
     shifts = apply_affine(np.linalg.inv(rigid_fit(pairs.ct, pairs.mri)), pairs.mri) - pairs.ct

@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from shapecontour.core.checks import require_on_image, require_scan, share_outside
 from shapecontour.core.patient import require_same_patient
 from shapecontour.core.progress import Progress, Steps, portion, timed
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
@@ -23,7 +24,6 @@ from shapecontour.fusion.transforms import followed_by, jacobian_range, require_
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import rigid_fit
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.contouring import Contouring
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.io.picking import candidates
@@ -90,10 +90,10 @@ def find_gland(structures: Sequence[Structure]) -> Region | None:
 
 
 def carry_structures(
-    structures: Sequence[Structure], fusion: Fusion, mri: Image, ct: Image, doubts: Sequence[str] = ()
+    structures: Sequence[Structure], fusion: Fusion, mri: Image, ct: Image, earlier_flags: Sequence[str] = ()
 ) -> Contouring:
-    """The MRI's structures on the CT. `doubts` are flags that they already had, which stay with them."""
-    started, flags = time.perf_counter(), [*doubts, *fusion.flags]
+    """The MRI's structures on the CT. `earlier_flags` are flags that they already had, which stay with them."""
+    started, flags = time.perf_counter(), [*earlier_flags, *fusion.flags]
     for structure in structures:
         outside = 0.0 if structure.region.is_empty else share_outside(structure.region, mri.grid)
         if outside > 0.99:

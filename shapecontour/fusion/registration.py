@@ -12,10 +12,10 @@ from scipy.spatial.transform import Rotation
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.fusion.deformation import Deformation
-from shapecontour.fusion.likeness import BONE, CELL_MM, Evidence, Likeness
 from shapecontour.fusion.pairs import Pairs
 from shapecontour.fusion.scans import Scans
-from shapecontour.fusion.search import Placement, ShiftSearch
+from shapecontour.fusion.search import Peak, ShiftSearch
+from shapecontour.fusion.similarity import BONE, CELL_MM, Evidence, SimilarityMetric
 from shapecontour.geometry.levelset import bounding_box
 from shapecontour.geometry.mesh import apply_affine
 
@@ -47,17 +47,17 @@ class Match:
 
 
 def register_from_anywhere(scans: Scans) -> Steps[Match]:
-    placement, mirrored = yield from portion(_find_placement(scans), 0.0, 0.1)
-    match = yield from portion(register(scans, placement.matrix, None), 0.1, 0.9)
+    peak, mirrored = yield from portion(_find_pose(scans), 0.0, 0.1)
+    match = yield from portion(register(scans, peak.matrix, None), 0.1, 0.9)
     # A pelvis is nearly symmetric, so a mirrored scan would otherwise fuse well, with every lesion on the wrong side.
-    if mirrored.score > MIRROR_SUSPICION * placement.score:
+    if mirrored.score > MIRROR_SUSPICION * peak.score:
         with suppress(InputError):
             rival = yield from portion(register(scans, mirrored.matrix, None), 0.9, 1.0)
             return replace(match, explained_if_mirrored=rival.explained)
     return match
 
 
-def _find_placement(scans: Scans) -> Steps[tuple[Placement, Placement]]:
+def _find_pose(scans: Scans) -> Steps[tuple[Peak, Peak]]:
     """The best rigid pose and its mirror image. Other orientations are tried only while no place stands out."""
     body = scans.ct.crop(bounding_box(scans.ct.values > SEARCH_WINDOW_HU[0]))
     scans.require_overlap(min(body.grid.shape) > 2)
@@ -76,10 +76,10 @@ def _find_placement(scans: Scans) -> Steps[tuple[Placement, Placement]]:
 def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Match]:
     """Improve a pose that is right to about a centimetre: rigidly, then deformably, then in detail near the gland."""
     cells = scans.cells(rigid, WIDE_MM)
-    deformation, wide = Deformation(rigid, cells), Likeness(scans.mri, scans.ct, cells, COARSE)
+    deformation, wide = Deformation(rigid, cells), SimilarityMetric(scans.mri, scans.ct, cells, COARSE)
 
-    def evidence_of(likeness: Likeness = wide) -> Evidence:
-        return likeness.evidence(deformation.mapped(likeness.grid, likeness.points))
+    def evidence_of(metric: SimilarityMetric = wide) -> Evidence:
+        return metric.evidence(deformation.mapped(metric.grid, metric.points))
 
     def settle(stage: str, evidence: Callable[[], Evidence], deform: bool, most: int, still_mm: float) -> Steps[None]:
         for step in range(most):
@@ -99,7 +99,7 @@ def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Matc
     box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(*boxes, strict=True))
     near = np.arange(len(deformation.centres)).reshape(cells.shape)[box].ravel()
     scans.require_overlap(len(near) > 0)
-    close = Likeness(scans.detail, scans.ct, cells.crop(box), FINE)
+    close = SimilarityMetric(scans.detail, scans.ct, cells.crop(box), FINE)
 
     def in_detail() -> Evidence:
         return evidence_of().overridden(near, evidence_of(close))

@@ -1,4 +1,4 @@
-"""Reasons to refuse or doubt a fusion. Each check returns its flags."""
+"""Reasons to refuse or regulariser a fusion. Each check returns its flags."""
 
 from __future__ import annotations
 
@@ -76,8 +76,10 @@ def second_opinion(transform: sitk.Transform, match: Match, scans: Scans) -> lis
     around = ellipsoid(scans.focus, TYPICAL_GLAND_RADIUS_MM, 50).vertices
     on_ct = to_ct(around, transform, scans.ct)
     gap = np.linalg.norm(to_mri(on_ct, match.deformation.to_transform()) - around, axis=1).mean()
-    return [f"Matching the images puts the gland {gap:.0f} mm from where this fusion does."] * bool(
-        gap > MOST_DISAGREEMENT_MM
+    return (
+        [f"Matching the images puts the gland {gap:.0f} mm from where this fusion does."]
+        if gap > MOST_DISAGREEMENT_MM
+        else []
     )
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from shapecontour.errors import InputError
-from shapecontour.fusion.likeness import CELL_MM
-from shapecontour.fusion.search import shrunk
+from shapecontour.fusion.similarity import CELL_MM
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
@@ -30,7 +29,7 @@ class Scans:
     @classmethod
     def of(cls, mri: Image, ct: Image, gland: Region | None) -> Scans:
         small = _working_copy(mri)
-        return cls(small, small, shrunk(ct, WORKING_SPACING_MM), gland.centroid if gland else mri.grid.centre)
+        return cls(small, small, ct.downsample(WORKING_SPACING_MM), gland.centroid if gland else mri.grid.centre)
 
     def through(self, planning_mri: Image, to_planning: np.ndarray) -> Scans:
         """With the planning MRI for the wide view, and this MRI moved on to it for the detail."""
@@ -63,5 +62,7 @@ class Scans:
 
 def _working_copy(mri: Image) -> Image:
     """Shrunk, in units of its own spread, with the thick axis first."""
-    small = shrunk(mri, WORKING_SPACING_MM).transposed(np.argsort(-mri.grid.spacing.round(2), kind="stable").tolist())
+    small = mri.downsample(WORKING_SPACING_MM).transposed(
+        np.argsort(-mri.grid.spacing.round(2), kind="stable").tolist()
+    )
     return small.with_values(np.ascontiguousarray(small.values) / max(float(small.values.std()), 1e-30))

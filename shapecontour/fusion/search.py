@@ -19,18 +19,12 @@ TREND_VOXELS = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class Peak:
     matrix: np.ndarray
     """From points of the fixed scan to points of the moving one."""
     score: float
     lead: float
     """The score over that of the best other peak."""
-
-
-def shrunk(image: Image, spacing: float) -> Image:
-    """Averaged over blocks of voxels, to about `spacing` along the axes that are finer."""
-    factors = np.clip(np.round(spacing / image.grid.spacing), 1, np.maximum(np.array(image.grid.shape) // 3, 1))
-    return image.block_means(factors.astype(int))
 
 
 class ShiftSearch:
@@ -43,7 +37,7 @@ class ShiftSearch:
         self.grid = Grid.covering(fixed.grid.corners(), self.spacing, directions=fixed.grid.directions)
         self.edges = _edge_directions(fixed.resampled(self.grid).values)
 
-    def best(self, rotation: np.ndarray) -> Placement:
+    def best(self, rotation: np.ndarray) -> Peak:
         """The highest peak when the fixed scan's directions become the moving scan's by `rotation`."""
         matrix = np.eye(4)
         matrix[:3, :3] = rotation
@@ -65,10 +59,10 @@ class ShiftSearch:
         score = float(scores.max())
         scores[tuple(slice(max(index - width, 0), index + width + 1) for index in peak)] = 0
         matrix[:3, 3] = rotation @ (grid.origin - self.grid.to_points(peak - other + sliver))
-        return Placement(matrix, score, score / max(float(scores.max()), 1e-6))
+        return Peak(matrix, score, score / max(float(scores.max()), 1e-6))
 
     def _blurred(self, image: Image) -> Image:
-        coarse = shrunk(image, 0.6 * self.spacing)
+        coarse = image.downsample(0.6 * self.spacing)
         return coarse.smoothed(np.sqrt(np.maximum((self.spacing / 2) ** 2 - coarse.grid.spacing**2 / 6, 0)))
 
 

@@ -19,7 +19,7 @@ class Slices(NamedTuple):
     heights: np.ndarray
 
 
-class Drawing(NamedTuple):
+class Planes(NamedTuple):
     """Loops grouped on ascending planes."""
 
     normal: np.ndarray
@@ -38,12 +38,12 @@ def area_vectors(loops: Sequence[np.ndarray]) -> np.ndarray:
     return np.add.reduceat(triangles * np.where(leading < 0, -1, 1)[:, None], starts)
 
 
-def group_on_planes(loops: Sequence[np.ndarray], slices: Slices | None) -> Drawing | None:
+def group_on_planes(loops: Sequence[np.ndarray], slices: Slices | None) -> Planes | None:
     """The loops on planes parallel to the slices if they are, else on their own; None if they are not parallel."""
     sizes = np.array([len(loop) for loop in loops])
     starts, points = sizes.cumsum() - sizes, np.concatenate(loops)
 
-    def across(normal: np.ndarray, flatness: float) -> Drawing | None:
+    def across(normal: np.ndarray, flatness: float) -> Planes | None:
         elevation = points @ normal
         low, high = np.minimum.reduceat(elevation, starts), np.maximum.reduceat(elevation, starts)
         if (high - low).max() > flatness:
@@ -59,21 +59,21 @@ def group_on_planes(loops: Sequence[np.ndarray], slices: Slices | None) -> Drawi
     return across(usual, 2 * ON_PLANE_MM) or across(own_normal(), 2 * ON_PLANE_MM) or across(usual, finest / 2)
 
 
-def _grouped(normal: np.ndarray, heights: np.ndarray, loops: list[list[np.ndarray]], within: float) -> Drawing:
+def _grouped(normal: np.ndarray, heights: np.ndarray, loops: list[list[np.ndarray]], within: float) -> Planes:
     order = np.argsort(heights, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > within) + 1)
     merged = [[loop for index in sorted(group) for loop in loops[index]] for group in groups]
-    return Drawing(normal, np.array([heights[group[0]] for group in groups]), merged)
+    return Planes(normal, np.array([heights[group[0]] for group in groups]), merged)
 
 
-def own_spacing(drawings: Sequence[Drawing]) -> float | None:
+def own_spacing(drawings: Sequence[Planes]) -> float | None:
     """The slice gap that a set was drawn at, for when its images are not at hand."""
     usual = [np.median(np.diff(drawing.heights)) for drawing in drawings if len(drawing.heights) > 1]
     return float(np.percentile(usual, 25, method="lower")) if usual else None
 
 
 def stack(
-    drawing: Drawing, slices: Slices | None, spacing: float | None, bridge: bool = True
+    drawing: Planes, slices: Slices | None, spacing: float | None, bridge: bool = True
 ) -> tuple[Contours, list[str]]:
     """The solid, and notes on what was moved or filled in."""
     notes: list[str] = []
@@ -108,7 +108,7 @@ def _own_lattice(heights: np.ndarray, spacing: float) -> np.ndarray:
     return np.array([inner[0] - first, *inner, inner[-1] + last])
 
 
-def _match(drawing: Drawing, slices: Slices, notes: list[str]) -> tuple[Drawing, np.ndarray] | None:
+def _match(drawing: Planes, slices: Slices, notes: list[str]) -> tuple[Planes, np.ndarray] | None:
     """The drawing moved onto the slices that lie within half a gap of it, and all the planes that it could be on."""
     if len(slices.heights) < 2:
         return None
@@ -142,7 +142,7 @@ def _match(drawing: Drawing, slices: Slices, notes: list[str]) -> tuple[Drawing,
     return _grouped(drawing.normal, heights, drawing.loops, 0.0), np.unique(lattice)
 
 
-def _bridges(drawing: Drawing, skipped: np.ndarray) -> np.ndarray:
+def _bridges(drawing: Planes, skipped: np.ndarray) -> np.ndarray:
     """Which runs of empty slices were skipped by whoever drew, and are not the space between two pieces."""
     if not skipped.any():
         return np.zeros(len(skipped), bool)

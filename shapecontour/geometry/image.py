@@ -68,8 +68,10 @@ class Image:
             scipy.ndimage.gaussian_filter(self.values, voxels, output=np.float32, mode="nearest", truncate=3.0)
         )
 
-    def block_means(self, factors: np.ndarray) -> Image:
-        """Averaged over whole blocks of so many voxels along each array axis."""
+    def downsample(self, spacing: ArrayLike, excess: float = 0.5) -> Image:
+        """Averaged over whole blocks of voxels, each at most `excess` of a voxel wider than `spacing` millimetres."""
+        widest = np.floor(np.asarray(spacing) / self.grid.spacing + excess)
+        factors = np.clip(widest, 1, np.maximum(np.array(self.grid.shape) // 2, 1)).astype(int)
         values = self.values
         for axis, factor in enumerate(factors):
             if factor > 1:

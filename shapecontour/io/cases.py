@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 
 
 class Case(NamedTuple):

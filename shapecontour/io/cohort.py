@@ -14,7 +14,7 @@ from shapecontour.io.text import read_text
 
 FILE_COLUMNS = ("mri", "mri_structures", "planning_mri", "ct", "ct_structures", "mri_landmarks", "ct_landmarks")
 COLUMNS = ("patient", *FILE_COLUMNS)
-Rows = list[tuple[int, list[str]]]
+NumberedRows = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _known(header: list[str]) -> int:
     return len(set(header) & set(COLUMNS))
 
 
-def _split(text: str, delimiter: str, path: Path) -> tuple[list[str], Rows]:
+def _split(text: str, delimiter: str, path: Path) -> tuple[list[str], NumberedRows]:
     """The row that names most columns, and the filled rows below it."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from shapecontour.core.organs import plain, standard_name
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours, bounding_points, plane_directions
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.measures import SURFACE_DICE_TOLERANCE, Agreement, agreement
 from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.rtstruct_reader import require_same_space
 from shapecontour.io.images import read_image
 from shapecontour.io.limits import require_voxel_count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from shapecontour.geometry.structure import Structure
+from shapecontour.core.structure import Structure
 
 
 @dataclass(frozen=True, eq=False)

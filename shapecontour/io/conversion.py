@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shapecontour.geometry.structure import Structure
+from shapecontour.core.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.picking import closest_named, is_unnamed, merged, pick_structures
 from shapecontour.io.structures import (

@@ -7,11 +7,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from shapecontour.core.organs import SYNONYMS, standard_name
+from shapecontour.core.organs import KNOWN, standard_name
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io import landmarks
 from shapecontour.io.cohort import read_cohort
 from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, read_header
@@ -60,7 +60,7 @@ def describe_structure(structure: Structure) -> Facts:
     organ = standard_name(structure.name)
     return {
         "name": structure.name,
-        "organ": organ if organ in SYNONYMS else None,
+        "organ": organ if organ in KNOWN else None,
         "type": structure.kind,
         "empty": structure.region.is_empty,
         "volume_cc": round(float(structure.region.volume_cc), 4),
@@ -140,7 +140,7 @@ def _series(series: Series) -> Facts:
         stack = arrange(series)
     except InputError as error:
         return {**facts, "problem": str(error)}
-    resampled = ["Its slices are uneven or tilted, so they are resampled onto this grid."] * (not stack.is_even)
+    resampled = [] if stack.is_even else ["Its slices are uneven or tilted, so they are resampled onto this grid."]
     return {**facts, "slices": len(stack.frames), **_geometry(stack.grid), "notes": [*stack.source.notes, *resampled]}
 
 

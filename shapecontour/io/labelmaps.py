@@ -11,11 +11,11 @@ import numpy as np
 import scipy
 
 from shapecontour.core.organs import ORGANS
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels, bounding_box
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.picking import UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1

@@ -28,7 +28,7 @@ MILLIMETRES = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1000.0}
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 FCSV_DEFINED = "2"
 Given = TypeVar("Given")
-Placed = list[tuple[str, list[float] | None]]
+ListedPoints = list[tuple[str, list[float] | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +90,12 @@ def write_landmarks(landmarks: Landmarks, path: Path, overwrite: bool = False) -
             json.dump({"@schema": SCHEMA, "markups": [markup]}, stream, indent=1)
 
 
-def _parse_json(text: str, path: Path) -> tuple[Placed, str, str]:
+def _parse_json(text: str, path: Path) -> tuple[ListedPoints, str, str]:
     markups = json.loads(text)["markups"]
     filled = [markup for markup in markups if markup.get("controlPoints")] or markups
     if len(filled) > 1:
         raise InputError(f"{path} holds {len(filled)} point lists. Save the one that you need by itself.")
-    listed: Placed = []
+    listed: ListedPoints = []
     for point in filled[0].get("controlPoints", []):
         status = (point.get("positionStatus") or "defined").strip().lower()
         if status not in ("defined", "undefined", "preview", "missing"):
@@ -106,7 +106,7 @@ def _parse_json(text: str, path: Path) -> tuple[Placed, str, str]:
     return listed, system, str(unit[0] if isinstance(unit, list) else unit)
 
 
-def _parse_fcsv(text: str, path: Path) -> tuple[Placed, str, str]:
+def _parse_fcsv(text: str, path: Path) -> tuple[ListedPoints, str, str]:
     lines = [line.strip() for line in text.split("\n") if line.strip(',;\t" ')]
     comments = [line.lstrip('"# ').partition("=") for line in lines if line.lstrip('"').startswith("#")]
     settings = {key.strip().casefold(): value.strip(',;\t" ') for key, _, value in comments}
@@ -114,7 +114,7 @@ def _parse_fcsv(text: str, path: Path) -> tuple[Placed, str, str]:
     rows = [line for line in lines if not line.lstrip('"').startswith("#")]
     delimiter = max(",;\t", key=lambda mark: min((row.count(mark) for row in rows), default=0))
     columns = [name.strip('" ').casefold() for name in names.replace(delimiter, ",").split(",")]
-    listed: Placed = []
+    listed: ListedPoints = []
     for cells in csv.reader(rows, delimiter=delimiter, skipinitialspace=True):
         row = dict(zip(columns, (cell.strip() for cell in cells), strict=False))
         # Slicer writes each point's status after the named columns.

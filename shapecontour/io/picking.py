@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from shapecontour.core.organs import ORGANS, plain, same_name
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.levelset import Voxels
-from shapecontour.geometry.structure import Structure
 
 UNNAMED_PREFIX = "Label_"
 
@@ -76,7 +76,7 @@ def what_it_holds(structures: Sequence[Structure], name: str) -> str:
         values = [listed.removeprefix(UNNAMED_PREFIX) for listed in names]
         example = ",".join(map("=".join, zip(ORGANS if name in ORGANS else [name], values, strict=False)))
         return f"It is a plain label map with the values {', '.join(values)}. Name them, like --labels {example}."
-    listing = ", ".join(structure.name + " (empty)" * structure.region.is_empty for structure in structures)
+    listing = ", ".join(f"{each.name} (empty)" if each.region.is_empty else each.name for each in structures)
     return f"It holds {listing}. Pick one with --roi {name}=NAME."
 
 

@@ -11,9 +11,9 @@ from PIL import Image as Pillow
 from PIL import ImageDraw
 
 from shapecontour.core.organs import colour_of
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.output import atomic_write
 
 PANEL_PIXELS = 400

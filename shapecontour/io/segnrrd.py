@@ -10,11 +10,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from shapecontour.core.organs import colour_of
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.labelmaps import Box, filled_box, label_values, nothing_on, split_values
 from shapecontour.io.limits import require_structure_count, require_voxel_count
 from shapecontour.io.volumes import write_volume
@@ -84,7 +84,7 @@ def write_segments(
             "Layer": str(layer),
             "LabelValue": str(values[number]),
             "Extent": " ".join(f"{cut.start} {cut.stop - 1}" if mask.any() else "0 -1" for cut in box[::-1]),
-            "Tags": f"{KIND_TAG}:{quote(structure.kind)}|" + f"{CORRECTED_TAG}:1|" * structure.corrected,
+            "Tags": f"{KIND_TAG}:{quote(structure.kind)}|" + (f"{CORRECTED_TAG}:1|" if structure.corrected else ""),
         }
         fields |= {f"Segment{number}_{key}": value for key, value in own.items()}
     write_volume(painted if max(layers) else painted[..., 0], grid, path, fields, overwrite)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.headers import damage, headers_in, is_dicom
 from shapecontour.io.dicom.rtstruct_reader import StructureSet, read_structure_set, structures_of
 from shapecontour.io.dicom.rtstruct_writer import write_rtstruct

@@ -1,6 +1,6 @@
 """The prostate on MRI, and through a linked shape model or a fusion on CT."""
 
-from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, Case, read_case
+from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, LinkedCase, read_case
 from shapecontour.linked.files import segment_files
 from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model, save_model
 from shapecontour.linked.placement import ROUTES
@@ -19,7 +19,7 @@ __all__ = [
     "ROUTES",
     "SHIPPED_MODEL",
     "WEIGHT_LIMIT",
-    "Case",
+    "LinkedCase",
     "LinkedModel",
     "Recipe",
     "Segmentation",

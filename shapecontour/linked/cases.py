@@ -9,9 +9,9 @@ from pathlib import Path
 
 from shapecontour.core.checks import require_on_image, require_scan
 from shapecontour.core.patient import require_same_patient
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmark_pair
@@ -31,7 +31,7 @@ POSSIBLE_VOLUME_CC = (2.0, 1000.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class LinkedCase:
     """One patient. In a model of the kind `mri`, an outline without its scan adds to the shapes alone."""
 
     name: str
@@ -54,7 +54,7 @@ def read_case(
     labels: Mapping[str, int] | None = None,
     rois: Sequence[tuple[str, str]] = (),
     allow_different_patient: bool = False,
-) -> Case:
+) -> LinkedCase:
     """What a model of `kind` needs of one row of a cohort table."""
 
     def outlined(image_path: Path | None, path: Path | None) -> tuple[Image | None, Structure | None]:
@@ -68,12 +68,14 @@ def read_case(
         on_mri = outlined(row.mri, row.mri_structures) if kind != "ct" else (None, None)
         on_ct = outlined(row.ct, None if kind == "fused" else row.ct_structures) if kind != "mri" else (None, None)
         if kind != "fused":
-            return Case(row.patient, *on_mri, *on_ct)
+            return LinkedCase(row.patient, *on_mri, *on_ct)
         landmarks = read_landmark_pair(both_or_neither(row.mri_landmarks, row.ct_landmarks))
-        return Case(row.patient, *on_mri, *on_ct, read_image(row.planning_mri) if row.planning_mri else None, landmarks)
+        return LinkedCase(
+            row.patient, *on_mri, *on_ct, read_image(row.planning_mri) if row.planning_mri else None, landmarks
+        )
 
 
-def require_usable(case: Case, kind: str, allow_different_patient: bool = False) -> None:
+def require_usable(case: LinkedCase, kind: str, allow_different_patient: bool = False) -> None:
     """Refuse a case that lacks what `kind` needs, or whose scans and outlines are certainly wrong."""
     parts = {"mri": case.mri, "mri_structures": case.mri_gland, "ct": case.ct, "ct_structures": case.ct_gland}
     needed = REQUIRED_COLUMNS[kind]

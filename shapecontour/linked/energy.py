@@ -36,17 +36,17 @@ class RegionEnergy:
         self._start, self._grid = start, log_odds.grid.padded(2)
         evidence = np.pad(np.clip(log_odds.values, -STRONGEST_EVIDENCE, STRONGEST_EVIDENCE), 2)
         self._evidence = [evidence, *np.gradient(evidence)]
-        half = start.half
-        self._points = half.grid.points().reshape(-1, 3)
-        self._mean = half.components.mean.ravel()
-        self._modes = half.components.modes.reshape(-1, self._mean.size)
-        self._scale = half.grid.voxel_volume / independent_mm3 / np.exp(3 * start.pose.size)
+        basis = start.basis
+        self._points = basis.grid.points().reshape(-1, 3)
+        self._mean = basis.components.mean.ravel()
+        self._modes = basis.components.modes.reshape(-1, self._mean.size)
+        self._scale = basis.grid.voxel_volume / independent_mm3 / np.exp(3 * start.pose.size)
 
     def shape(self, parameters: np.ndarray) -> Shape:
         weights, shift, strain = np.split(parameters, [-12, -9])
         start = self._start.pose
         pose = Pose(start.centre + SHIFT_UNIT_MM * shift, start.strain + STRAIN_UNIT * strain.reshape(3, 3))
-        return Shape(self._start.half, weights, pose)
+        return Shape(self._start.basis, weights, pose)
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         shape = self.shape(parameters)
@@ -66,18 +66,18 @@ class RegionEnergy:
         by_strain = expm_frechet(shape.pose.strain.T, by_point @ self._points[near], compute_expm=False)
         by_strain += cost * np.eye(3)
 
-        unusual = shape.pose.strain - shape.half.strain
+        unusual = shape.pose.strain - shape.basis.strain
         size = np.trace(unusual) / 3 * np.eye(3)
-        restraint = (unusual - size) / STRAIN_SPREAD**2 + size / (3 * SIZE_SPREAD**2)
+        prior_gradient = (unusual - size) / STRAIN_SPREAD**2 + size / (3 * SIZE_SPREAD**2)
         shift = (shape.pose.centre - self._start.pose.centre) / CENTRE_SPREAD_MM
         gradient = np.concatenate(
             [
                 self._modes @ by_distance + weights,
                 SHIFT_UNIT_MM * (by_point.sum(1) + shift / CENTRE_SPREAD_MM),
-                STRAIN_UNIT * (by_strain + restraint).ravel(),
+                STRAIN_UNIT * (by_strain + prior_gradient).ravel(),
             ]
         )
-        return float(cost + (weights @ weights + shift @ shift + (restraint * unusual).sum()) / 2), gradient
+        return float(cost + (weights @ weights + shift @ shift + (prior_gradient * unusual).sum()) / 2), gradient
 
 
 def fit_shape(start: Shape, log_odds: Image, independent_mm3: float, modality: str) -> Steps[Shape]:

@@ -18,7 +18,7 @@ from shapecontour.linked.intensity import Neighbourhood
 from shapecontour.linked.model import LinkedModel
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, Shape
-from shapecontour.unet.prediction import largest_part, sight
+from shapecontour.unet.prediction import largest_part, predict
 
 # The volume that counts as one observation. Intensities alone say far less than the networks do.
 LEARNED_MM3 = 150.0
@@ -27,22 +27,21 @@ SHAPE_ODDS_PER_MM = 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class GlandFit:
     surface: Mesh
     shape: Shape
     """The model's nearest shape, which the surface may leave."""
     uncertainty: np.ndarray
     flags: tuple[str, ...]
-    doubts: review.Doubts | None = None
 
 
-def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[Fit]:
+def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[GlandFit]:
     assert model.networks
-    sighting = yield from portion(sight(model.networks, mri, centre), 0.0, 0.6)
-    log_odds = sighting.log_odds
+    prediction = yield from portion(predict(model.networks, mri, centre), 0.0, 0.6)
+    log_odds = prediction.log_odds
     found = largest_part(log_odds.values > 0)
     if centre is None or method == "learned":
-        review.require_gland(sighting, found, mri, centre is not None)
+        review.require_gland(prediction, found, mri, centre is not None)
     points = log_odds.grid.to_points(np.argwhere(found))
     if method == "learned":
         start = replace(model.mean_shape(np.zeros(3)), pose=Pose.of_points(points))
@@ -53,13 +52,13 @@ def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | No
             _fit_intensities(model, mri, points.mean(0) if centre is None else centre), 0.6, 1
         )
         surface = shape.surface()
-    doubts = review.Doubts.of(surface, shape, sighting, mri, centre)
-    return Fit(surface, shape, review.uncertainty(surface, log_odds), tuple(doubts.flags()), doubts)
+    metrics = review.QualityMetrics.of(surface, shape, prediction, mri, centre)
+    return GlandFit(surface, shape, review.uncertainty(surface, log_odds), tuple(metrics.flags()))
 
 
-def fit_ct(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[Fit]:
+def fit_ct(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[GlandFit]:
     shape, log_odds = yield from _fit_intensities(model, ct, centre)
-    return Fit(shape.surface(), shape, review.uncertainty(shape.surface(), log_odds), (review.CT_ALONE,))
+    return GlandFit(shape.surface(), shape, review.uncertainty(shape.surface(), log_odds), (review.CT_ALONE,))
 
 
 def _fit_intensities(model: LinkedModel, scan: Image, centre: np.ndarray) -> Steps[tuple[Shape, Image]]:

@@ -33,7 +33,7 @@ class Neighbourhood:
     @classmethod
     def of(cls, scan: Image, centre: np.ndarray, modality: str) -> Neighbourhood:
         scan = views.upright(scan)
-        scan = views.reduced(scan.crop(scan.grid.box_around(centre, 1.8 * REACH_MM.max())), SPACING)
+        scan = scan.crop(scan.grid.box_around(centre, 1.8 * REACH_MM.max())).downsample(SPACING, excess=0.01)
         grid = Grid.covering(centre, SPACING, REACH_MM, scan.grid.directions)
         image, seen = scan.resampled(grid), scan.grid.padded(1).contains(grid.points())
         return cls(_without_bias(image, seen) if modality == MRI else image, seen)
@@ -78,7 +78,7 @@ def _without_bias(image: Image, seen: np.ndarray) -> Image:
     values = image.values - image.values[seen].min()
     tissue = seen & (values >= 0.15 * values[seen].mean())
     filled = image.with_values(np.where(tissue, values, values[tissue].mean()))
-    bias = views.reduced(filled, 6.0).smoothed(BIAS_MM).resampled(image.grid).values
+    bias = filled.downsample(6.0, excess=0.01).smoothed(BIAS_MM).resampled(image.grid).values
     return image.with_values(values / np.maximum(bias, 1e-20))
 
 

@@ -16,9 +16,9 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
 from shapecontour.linked.intensity import Densities
 from shapecontour.linked.pose import Pose
-from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Half, Shape, ShapeModel
+from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Shape, ShapeBasis, ShapeModel
 from shapecontour.unet import views
-from shapecontour.unet.network import INPUT_MULTIPLE, Networks, Pass
+from shapecontour.unet.network import INPUT_MULTIPLE, ForwardPass, Networks
 
 METHOD = "lssm"
 SHIPPED_MODEL = Path(__file__).with_name("prostate-mri.model")
@@ -48,7 +48,7 @@ class LinkedModel:
     @property
     def explained(self) -> np.ndarray:
         """Each mode's share of the variance of the training shapes."""
-        return self.shapes.halves[self.modalities[0]].components.explained
+        return self.shapes.by_modality[self.modalities[0]].components.explained
 
     def shapes_for(self, weights: ArrayLike = ()) -> dict[str, Shape]:
         """The gland of each modality about the origin, for the first modes' weights in standard deviations."""
@@ -56,12 +56,15 @@ class LinkedModel:
         if len(given) > len(self.explained):
             raise InputError(f"The model has {len(self.explained)} modes, not {len(given)}. Give fewer weights.")
         padded = np.pad(given, (0, len(self.explained) - len(given)))
-        return {name: Shape(half, padded, Pose(np.zeros(3), half.strain)) for name, half in self.shapes.halves.items()}
+        return {
+            name: Shape(basis, padded, Pose(np.zeros(3), basis.strain))
+            for name, basis in self.shapes.by_modality.items()
+        }
 
     def mean_shape(self, centre: ArrayLike, modality: str = MRI) -> Shape:
         """The unfitted mean shape at `centre`: where a fit starts, and the baseline that it must beat."""
-        half = self.shapes.halves[modality]
-        return Shape(half, np.zeros(len(self.explained)), Pose(np.asarray(centre, float), half.strain))
+        basis = self.shapes.by_modality[modality]
+        return Shape(basis, np.zeros(len(self.explained)), Pose(np.asarray(centre, float), basis.strain))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -81,10 +84,10 @@ def save_model(model: LinkedModel, path: Path, overwrite: bool = False) -> None:
     arrays["densities/log_ratio"] = densities.log_ratio.astype(np.float16)
     if densities.template is not None:
         arrays["densities/template"] = densities.template
-    for name, half in model.shapes.halves.items():
-        arrays[f"{name}/mean"] = half.components.mean.astype(np.float16)
-        arrays[f"{name}/modes"] = half.components.modes.astype(np.float16)
-        arrays |= {f"{name}/strain": half.strain, f"{name}/origin": half.grid.origin, f"{name}/axes": half.grid.axes}
+    for name, basis in model.shapes.by_modality.items():
+        arrays[f"{name}/mean"] = basis.components.mean.astype(np.float16)
+        arrays[f"{name}/modes"] = basis.components.modes.astype(np.float16)
+        arrays |= {f"{name}/strain": basis.strain, f"{name}/origin": basis.grid.origin, f"{name}/axes": basis.grid.axes}
     for role, weights in vars(model.networks).items() if model.networks else ():
         arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
     details = model.summary() | {"size_slope": model.shapes.size_slope, "offset_mm": densities.offset_mm}
@@ -101,14 +104,16 @@ def load_model(path: Path | None = None) -> LinkedModel:
             raise InputError(f"{path} was saved by a newer release. Update ShapeContour.")
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("values that are not numbers")
-        halves = {name: _half(_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]}
+        by_modality = {name: _basis(_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]}
         parts = _under("densities", arrays)
         log_ratio = parts["log_ratio"].reshape((len(parts["edges"]) + 1,) * 5)
         return LinkedModel(
             details["kind"],
-            ShapeModel(halves, float(details["size_slope"])),
-            Densities(parts["template"] if MRI in halves else None, parts["edges"], details["offset_mm"], log_ratio),
-            _networks(arrays) if MRI in halves else None,
+            ShapeModel(by_modality, float(details["size_slope"])),
+            Densities(
+                parts["template"] if MRI in by_modality else None, parts["edges"], details["offset_mm"], log_ratio
+            ),
+            _networks(arrays) if MRI in by_modality else None,
             details["shapes"],
             details["scans"],
             details["borrowed_appearance"],
@@ -123,15 +128,15 @@ def _under(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarra
     }
 
 
-def _half(parts: Mapping[str, np.ndarray], explained: np.ndarray) -> Half:
+def _basis(parts: Mapping[str, np.ndarray], explained: np.ndarray) -> ShapeBasis:
     mean = parts["mean"]
     components = Components(mean, parts["modes"].reshape(len(explained), *mean.shape), explained)
-    return Half(components, parts["strain"].reshape(3, 3), Grid(mean.shape, parts["origin"], parts["axes"]))
+    return ShapeBasis(components, parts["strain"].reshape(3, 3), Grid(mean.shape, parts["origin"], parts["axes"]))
 
 
 def _networks(arrays: Mapping[str, np.ndarray]) -> Networks:
     roles = [_under(role.name, arrays) for role in fields(Networks)]
     for weights in roles:
         # One tiny run shows that every layer is there and fits the next.
-        Pass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
+        ForwardPass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
     return Networks(*roles)

@@ -13,7 +13,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked.shapes import Shape
-from shapecontour.unet.prediction import Sighting
+from shapecontour.unet.prediction import Prediction
 
 CT_ALONE = "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
 FIELD_OF_VIEW_MM = (20.0, 1200.0)
@@ -35,7 +35,7 @@ SLICE_ERROR_MM = 0.6
 
 
 @dataclass(frozen=True)
-class Doubts:
+class QualityMetrics:
     """The measurements behind the flags."""
 
     volume_cc: float
@@ -53,18 +53,20 @@ class Doubts:
     reversal: float
 
     @classmethod
-    def of(cls, surface: Mesh, shape: Shape, sighting: Sighting, mri: Image, centre: np.ndarray | None) -> Doubts:
-        mask, probability = surface.mask(sighting.grid), expit(sighting.views).mean(0)
+    def of(
+        cls, surface: Mesh, shape: Shape, prediction: Prediction, mri: Image, centre: np.ndarray | None
+    ) -> QualityMetrics:
+        mask, probability = surface.mask(prediction.grid), expit(prediction.views).mean(0)
         return cls(
             surface.volume_cc,
             float(2 * probability[mask].sum() / (probability.sum() + mask.sum() + 1e-6)),
-            float(np.mean([dice(mask, view > 0) for view in sighting.views])),
-            dice(mask, sighting.search > 0),
-            dice(mask, shape.mask(sighting.grid)),
+            float(np.mean([dice(mask, view > 0) for view in prediction.views])),
+            dice(mask, prediction.search > 0),
+            dice(mask, shape.mask(prediction.grid)),
             _cut_share(mask),
             _side_signal(surface, mri),
             0.0 if centre is None else float(np.linalg.norm(surface.centroid - centre)),
-            sighting.reversal,
+            prediction.reversal,
         )
 
     def flags(self) -> Iterator[str]:
@@ -76,7 +78,7 @@ class Doubts:
         if self.search_agreement < LEAST_SEARCH_AGREEMENT:
             yield "The surroundings are unlike a prostate's. Check that the contour lies on the gland."
         if self.reversal > 0:
-            yield "The gland looks more natural back to front. Check the patient position in the scan's header."
+            yield "The gland outputs more natural back to front. Check the patient position in the scan's header."
         if self.shape_agreement < LEAST_SHAPE_AGREEMENT:
             yield "The shape is unlike those that the model was trained on."
         if not USUAL_VOLUME_CC[0] <= self.volume_cc <= USUAL_VOLUME_CC[1]:
@@ -129,10 +131,10 @@ def require_field_of_view(scan: Image) -> None:
         )
 
 
-def require_gland(sighting: Sighting, found: np.ndarray, mri: Image, has_centre: bool) -> None:
+def require_gland(prediction: Prediction, found: np.ndarray, mri: Image, has_centre: bool) -> None:
     """Refuse a scan that shows no gland. Where the user points at one, the close-up alone must see it."""
-    is_seen = found.sum() * sighting.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
-    if is_seen and (has_centre or expit(sighting.search[found]).mean() >= LEAST_SEARCH_PROBABILITY):
+    is_seen = found.sum() * prediction.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
+    if is_seen and (has_centre or expit(prediction.search[found]).mean() >= LEAST_SEARCH_PROBABILITY):
         return
     where, way_out = (
         (" near the centre given", "check the centre, which is in LPS millimetres")

@@ -13,13 +13,13 @@ from shapecontour import fusion
 from shapecontour.core.checks import require_scan, share_outside
 from shapecontour.core.patient import require_same_patient
 from shapecontour.core.progress import Progress, Steps, portion, relayed, timed
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.correction import all_within, bent_through
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked import review
-from shapecontour.linked.fitting import Fit, fit_ct, fit_mri
+from shapecontour.linked.fitting import GlandFit, fit_ct, fit_mri
 from shapecontour.linked.model import LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.shapes import CT, MRI
@@ -39,7 +39,7 @@ class Segmentation:
     """The reasons to check the contour on the MRI."""
     flags: tuple[str, ...]
     """Every reason to check the result. All of them bear on the CT's contour, which comes from the MRI's."""
-    fit: Fit = field(repr=False)
+    fit: GlandFit = field(repr=False)
     placement: Placement | None = field(default=None, repr=False)
     seconds: float = 0.0
 
@@ -162,11 +162,11 @@ def _with_ct(placement: Placement | None, progress: Progress) -> Progress:
     return placement.on_both(progress)
 
 
-def _gland(fit: Fit) -> Structure:
+def _gland(fit: GlandFit) -> Structure:
     return Structure(NAME, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty)
 
 
-def _placed(gland: Structure, fit: Fit, placement: Placement) -> Structure:
+def _placed(gland: Structure, fit: GlandFit, placement: Placement) -> Structure:
     assert gland.uncertainty is not None
     surface = placement.on_ct(gland.region.surface(), fit.shape)
     return replace(gland, region=surface, uncertainty=np.hypot(gland.uncertainty, PLACEMENT_ERROR_MM))

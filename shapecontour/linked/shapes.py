@@ -21,7 +21,7 @@ TEMPLATE = Grid.covering(np.zeros(3), 2.5, 37.5)
 FARTHEST_MM = 10.0
 KEPT_VARIANCE = 0.95
 WEIGHT_LIMIT = 3.0
-SIZE_SLOPE_RESTRAINT = 0.05
+SIZE_SLOPE_PRIOR = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,8 @@ class Aligned:
 
 
 @dataclass(frozen=True, eq=False)
-class Half:
-    """One modality's part of the model."""
+class ShapeBasis:
+    """One modality's mean and modes."""
 
     components: Components
     strain: np.ndarray
@@ -62,7 +62,7 @@ class Half:
 class Shape(Region):
     """One shape of the model, in a patient. Its surface is built only when asked for."""
 
-    half: Half
+    basis: ShapeBasis
     weights: np.ndarray
     pose: Pose
 
@@ -70,16 +70,16 @@ class Shape(Region):
         return self._surface
 
     def template_distance(self, points: np.ndarray) -> np.ndarray:
-        return self.half.field(self.weights).sample(apply_affine(self.pose.inverse, points))
+        return self.basis.field(self.weights).sample(apply_affine(self.pose.inverse, points))
 
     @cached_property
     def _surface(self) -> Mesh:
-        return LevelSet(self.half.field(self.weights)).surface().transformed(self.pose.matrix)
+        return LevelSet(self.basis.field(self.weights)).surface().transformed(self.pose.matrix)
 
 
 @dataclass(frozen=True, eq=False)
 class ShapeModel:
-    halves: Mapping[str, Half]
+    by_modality: Mapping[str, ShapeBasis]
     size_slope: float = 1.0
     """How the logarithm of the CT gland's size follows that of the MRI gland's."""
 
@@ -88,23 +88,23 @@ class ShapeModel:
         """From each modality's outlines, in the same order of patients."""
         stacked = np.stack([[outline.distance for outline in column] for column in outlines.values()], 1)
         joint = principal_components(stacked, variance=KEPT_VARIANCE)
-        halves = {
-            modality: Half(
+        by_modality = {
+            modality: ShapeBasis(
                 Components(_rounded(joint.mean[index]), _rounded(joint.modes[:, index]), joint.explained),
                 np.mean([outline.pose.strain for outline in column], 0),
             )
             for index, (modality, column) in enumerate(outlines.items())
         }
-        if len(halves) == 1:
-            return cls(halves)
+        if len(by_modality) == 1:
+            return cls(by_modality)
         on_mri, on_ct = (np.array([outline.pose.size for outline in outlines[side]]) for side in (MRI, CT))
         spread = on_mri - on_mri.mean()
         # Drawn toward 1, since a few patients of much the same size say little about the slope.
-        return cls(halves, float(1 + spread @ (on_ct - on_mri) / (spread @ spread + SIZE_SLOPE_RESTRAINT)))
+        return cls(by_modality, float(1 + spread @ (on_ct - on_mri) / (spread @ spread + SIZE_SLOPE_PRIOR)))
 
     def linked_surface(self, surface: Mesh, fitted: Shape) -> Mesh:
         """The CT shape with the weights fitted on the MRI, keeping the detail by which `surface` leaves that fit."""
-        on_mri, on_ct = self.halves[MRI], self.halves[CT]
+        on_mri, on_ct = self.by_modality[MRI], self.by_modality[CT]
         points = apply_affine(fitted.pose.inverse, surface.vertices)
         directions = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-6)
         growth = on_ct.radii(fitted.weights, directions) / np.maximum(on_mri.radii(fitted.weights, directions), 1.0)

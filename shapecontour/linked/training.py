@@ -10,7 +10,7 @@ from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
-from shapecontour.linked.cases import KINDS, Case, naming, require_usable
+from shapecontour.linked.cases import KINDS, LinkedCase, naming, require_usable
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.model import MODALITIES, LinkedModel, load_model
 from shapecontour.linked.shapes import Aligned, ShapeModel
@@ -22,7 +22,7 @@ APPEARANCES = ("auto", "shipped", "own")
 
 
 def train(
-    cases: Sequence[Case],
+    cases: Sequence[LinkedCase],
     kind: str,
     *,
     appearance: str | LinkedModel = "auto",
@@ -39,19 +39,19 @@ def train(
     scans = [(scan, gland.region) for scan, gland in (case.outlined(fitted_on) for case in cases) if scan and gland]
     if not scans:
         raise InputError("No case has an MRI, only outlines. Add the scans that they were drawn on.")
-    lender = None if kind == "ct" else _lender(appearance, len(scans))
-    learns = kind != "ct" and lender is None
+    source = None if kind == "ct" else _appearance_source(appearance, len(scans))
+    learns = kind != "ct" and source is None
     shapes_end = 0.05 if learns else 0.9
     shapes, flags = yield from portion(_shape_model(cases, kind, allow_different_patient), 0.0, shapes_end)
     yield Progress("Learning the intensities", shapes_end)
     densities = _densities(scans, fitted_on)
-    networks = lender.networks if lender else None
+    networks = source.networks if source else None
     if learns:
         networks = yield from portion(learn_networks(scans, recipe or Recipe()), shapes_end, 1.0)
-    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), lender is not None, flags)
+    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), source is not None, flags)
 
 
-def fused_case(case: Case, allow_different_patient: bool = False) -> Steps[tuple[Case, tuple[str, ...]]]:
+def fused_case(case: LinkedCase, allow_different_patient: bool = False) -> Steps[tuple[LinkedCase, tuple[str, ...]]]:
     """The case with its MRI outline carried onto its CT, and the reasons to check that fusion."""
     assert case.mri and case.ct and case.mri_gland
     with naming(case.name):
@@ -67,7 +67,7 @@ def fused_case(case: Case, allow_different_patient: bool = False) -> Steps[tuple
     return replace(case, ct_gland=on_ct), tuple(f"Case {case.name}: {flag}" for flag in fused.flags)
 
 
-def _require_cohort(cases: Sequence[Case], kind: str, allow_different_patient: bool) -> None:
+def _require_cohort(cases: Sequence[LinkedCase], kind: str, allow_different_patient: bool) -> None:
     if kind not in KINDS:
         raise InputError(f"{kind} is not a kind of model. Choose one of {', '.join(KINDS)}.")
     for case in cases:
@@ -76,7 +76,7 @@ def _require_cohort(cases: Sequence[Case], kind: str, allow_different_patient: b
         raise InputError(f"A shape model needs at least {FEWEST_CASES} patients, not {len(cases)}. Add more; 6 work.")
 
 
-def _lender(appearance: str | LinkedModel, scan_count: int) -> LinkedModel | None:
+def _appearance_source(appearance: str | LinkedModel, scan_count: int) -> LinkedModel | None:
     if isinstance(appearance, LinkedModel):
         if appearance.networks is None:
             raise InputError("A model of the kind ct has no MRI appearance to build on. Choose another model.")
@@ -88,7 +88,7 @@ def _lender(appearance: str | LinkedModel, scan_count: int) -> LinkedModel | Non
 
 
 def _shape_model(
-    cases: Sequence[Case], kind: str, allow_different_patient: bool
+    cases: Sequence[LinkedCase], kind: str, allow_different_patient: bool
 ) -> Steps[tuple[ShapeModel, tuple[str, ...]]]:
     outlines: dict[str, list[Aligned]] = {modality: [] for modality in MODALITIES[kind]}
     flags: list[str] = []
@@ -96,8 +96,8 @@ def _shape_model(
         start, end = done / len(cases), (done + 1) / len(cases)
         yield Progress("Aligning the outlines", start)
         if kind == "fused":
-            case, doubts = yield from portion(fused_case(case, allow_different_patient), start, end)
-            flags += doubts
+            case, fusion_flags = yield from portion(fused_case(case, allow_different_patient), start, end)
+            flags += fusion_flags
         for modality, column in outlines.items():
             if gland := case.outlined(modality)[1]:
                 column.append(Aligned.of(gland.region))

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.source import Source
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cases import Case
 from shapecontour.phantom.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.source import Source
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.phantom.pelvis import BONES, MUSCLES, TISSUES, ellipsoid_distance
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from shapecontour import linked
 from shapecontour.core.patient import require_same_patient
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmarks
 from shapecontour.io.picking import one_structure
@@ -77,11 +77,13 @@ async def pairs_in(landmarks: tuple[Cell, Cell] | None, mri: Cell, ct: Cell) -> 
     return (await landmarks_in(landmarks[0], mri), await landmarks_in(landmarks[1], ct)) if landmarks else None
 
 
-async def linked_case(name: str, row: Row, kind: str, structure: str, labels: Labels, any_patient: bool) -> linked.Case:
+async def linked_case(
+    name: str, row: Row, kind: str, structure: str, labels: Labels, any_patient: bool
+) -> linked.LinkedCase:
     async def gland_on(scan: Cell | None, structures: Cell | None) -> tuple[Image | None, Structure | None]:
         image, found = await compute(await outlined(scan, structures, labels, any_patient), f"Reading case {name}")
         where = name_of(structures) if structures else ""
-        rois = [(GLAND, structure)] * bool(structure)
+        rois = [(GLAND, structure)] if structure else []
         return image, await compute(lambda: one_structure(found, where, GLAND, rois)) if structures else None
 
     with naming(name):
@@ -89,11 +91,11 @@ async def linked_case(name: str, row: Row, kind: str, structure: str, labels: La
         drawn_on_ct = None if kind == "fused" else row.get("ct_structures")
         on_ct = await gland_on(row.get("ct"), drawn_on_ct) if kind != "mri" else (None, None)
         if kind != "fused":
-            return linked.Case(name, *on_mri, *on_ct)
+            return linked.LinkedCase(name, *on_mri, *on_ct)
         sides = both_or_neither(row.get("mri_landmarks"), row.get("ct_landmarks"))
         planning_mri = row.get("planning_mri")
         landmarks = await pairs_in(sides, planning_mri or row.get("mri"), row.get("ct"))
-        return linked.Case(name, *on_mri, *on_ct, (await gland_on(planning_mri, None))[0], landmarks)
+        return linked.LinkedCase(name, *on_mri, *on_ct, (await gland_on(planning_mri, None))[0], landmarks)
 
 
 async def names_in(structures: Cell, labels: Labels) -> list[str]:

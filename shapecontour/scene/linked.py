@@ -15,7 +15,7 @@ from shapecontour.io.structures import Labels
 from shapecontour.linked import CT, MRI
 from shapecontour.scene.cases import linked_case, pairs_in, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
-from shapecontour.scene.linked_runs import Contours, scans_of, shown_together
+from shapecontour.scene.linked_runs import LinkedNodes, scans_of, shown_together
 from shapecontour.scene.logic import RESULT_ATTRIBUTE, Logic, Target, scan_under
 from shapecontour.scene.markups import Points, points_on
 from shapecontour.scene.models import ModelStore
@@ -85,7 +85,7 @@ class LinkedLogic(Logic):
         ct_centre: Points | None = None,
         route: str | None = None,
         allow_different_patient: bool = False,
-    ) -> Contours:
+    ) -> LinkedNodes:
         """New segmentations of the prostate on each scan given. Without `model`, the shipped one is used."""
         run = {"method": method, "route": route, "allow_different_patient": allow_different_patient}
         centres = {"mri_centre": _centre(mri_centre, mri), "ct_centre": _centre(ct_centre, ct)}
@@ -112,7 +112,7 @@ class LinkedLogic(Logic):
                 if name == CT or not ct:
                     self._record(node, model, run | centres, fitted)
             nodes[name] = node
-        return Contours(nodes.get(MRI), nodes.get(CT), transform)
+        return LinkedNodes(nodes.get(MRI), nodes.get(CT), transform)
 
     @one_call
     async def carry(self, segmentation: Node, transform: Node, mri: Node, ct: Node) -> Node:
@@ -158,7 +158,7 @@ class LinkedLogic(Logic):
         return self._shipped
 
     def targets(self, result: Node) -> list[Target]:
-        contours, key = Contours.of(result), segment_id(0)
+        contours, key = LinkedNodes.of(result), segment_id(0)
         return [
             Target(name, f"{segment_names(node)[key]} on the {name}", node, key)
             for name, node in ((MRI, contours.mri), (CT, contours.ct))
@@ -177,7 +177,7 @@ class LinkedLogic(Logic):
         return await Work(shown_together(steps) if is_placed_last else steps), scans
 
     async def _fit_again(self, result: Node, model: Node | None) -> linked.Segmentation:
-        contours = Contours.of(result)
+        contours = LinkedNodes.of(result)
         if recall(result, "Fused") and not contours.transform:
             raise InputError(f"The fusion of {result.GetName()} has been deleted. Contour the scans again.")
         return (await self._fit(*scans_of(result), model, contours.transform, recall(result, "Run")))[0]
@@ -185,7 +185,7 @@ class LinkedLogic(Logic):
     async def _corrected(
         self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]
     ) -> list[tuple[Node, Drawing, Sequence[str]]]:
-        contours = Contours.of(result)
+        contours = LinkedNodes.of(result)
         nodes = {name: node for name, node in ((MRI, contours.mri), (CT, contours.ct)) if node}
         if unknown := set(points) - set(nodes):
             raise InputError(f"The result has no contour on {min(unknown)}. Give points for {' or '.join(nodes)}.")

@@ -13,7 +13,7 @@ from shapecontour.scene.segmentations import volume_of
 
 
 @dataclass(frozen=True)
-class Contours:
+class LinkedNodes:
     """The nodes of one run."""
 
     mri: Node | None
@@ -26,7 +26,7 @@ class Contours:
         return self.ct or self.mri
 
     @classmethod
-    def of(cls, result: Node) -> Contours:
+    def of(cls, result: Node) -> LinkedNodes:
         if recall(result, "Scan") == MRI:
             return cls(result, None, None)
         return cls(linked_node(result, MRI), result, linked_node(result, "Fusion"))

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from shapecontour.core.checks import FEWEST_SLICES
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.headers import headers_in, is_dicom, read_header
 from shapecontour.io.dicom.series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series

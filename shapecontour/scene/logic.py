@@ -114,7 +114,7 @@ class Logic:
             lambda: write_structures(structures, image, Path(path), labels=labels, flags=flags, overwrite=overwrite),
             f"Writing {Path(path).name}",
         )
-        return notes + [f"{result.GetName()} is flagged: {' '.join(flags)}"] * bool(flags)
+        return [*notes, f"{result.GetName()} is flagged: {' '.join(flags)}"] if flags else notes
 
     @one_call
     async def correct(self, result: Node, points: Mapping[str, Points]) -> list[str]:

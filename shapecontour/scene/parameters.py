@@ -33,7 +33,7 @@ class Setting(Generic[Value]):
         parameters.node.SetParameter(self.name, json.dumps(value))
 
 
-class Reference:
+class NodeReference:
     def __set_name__(self, owner: type, name: str) -> None:
         self.role = name
 
@@ -47,11 +47,11 @@ class Reference:
 class Parameters:
     """What both modules keep."""
 
-    ct = Reference()
-    model = Reference()
-    result = Reference()
-    reference = Reference()
-    mri_reference = Reference()
+    ct = NodeReference()
+    model = NodeReference()
+    result = NodeReference()
+    reference = NodeReference()
+    mri_reference = NodeReference()
     structures = Setting[list[str]]([])
     label_names = Setting("")
     allow_different_patient = Setting(False)
@@ -115,10 +115,10 @@ class DailyParameters(Parameters):
 
 class LinkedParameters(Parameters):
     pace = Setting(0.3)
-    mri = Reference()
-    planning_mri = Reference()
-    transform = Reference()
-    to_carry = Reference()
+    mri = NodeReference()
+    planning_mri = NodeReference()
+    transform = NodeReference()
+    to_carry = NodeReference()
     method = Setting("learned")
     route = Setting("")
     kind = Setting("mri")

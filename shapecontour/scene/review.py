@@ -10,10 +10,10 @@ import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour.core.organs import same_name
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import Agreement
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.comparison import compare_structures
 from shapecontour.io.picking import is_unnamed, one_structure
 from shapecontour.scene.cases import GLAND

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import slicer
 
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh
-from shapecontour.geometry.structure import Structure
 from shapecontour.scene import segments, space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import (

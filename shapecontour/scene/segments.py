@@ -19,6 +19,7 @@ import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour.core.organs import colour_of
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry import contours_stacking as stacking
 from shapecontour.geometry.contours import Contours
@@ -26,7 +27,6 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.labelmaps import filled_box
 from shapecontour.io.segnrrd import CORRECTED_TAG, KIND_TAG
 from shapecontour.scene import space

@@ -15,9 +15,9 @@ from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.structures import ENDINGS
 from shapecontour.study.courses import require_choices
-from shapecontour.study.ledger import EDITED, Job, Summary, clear_drafts, write_beside
+from shapecontour.study.ledger import EDITED, Item, Summary, clear_drafts, write_beside
 from shapecontour.study.naming import case_names
-from shapecontour.study.spreadsheet import Cell, csv_bytes
+from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import FAILED, REFUSED, Failure, Task, run_tasks
 
 NOT_RUN = "not run"
@@ -58,7 +58,7 @@ class BatchPlan(Protocol):
     def read(self, cohort: Path) -> list[CohortRow]:
         """The table's rows. Whatever would fail for all of them is refused here."""
 
-    def contour(self, run: Run) -> Steps[None]: ...
+    def contour(self, run: BatchRun) -> Steps[None]: ...
 
 
 def batch(
@@ -76,7 +76,7 @@ def batch(
     """
     require_choices([ending], [None, *ENDINGS], "format")
     cohort = Path(cohort).absolute()
-    run = Run(cohort, plan.read(cohort), Path(out).absolute(), ending, overwrite, executor)
+    run = BatchRun(cohort, plan.read(cohort), Path(out).absolute(), ending, overwrite, executor)
     run.write_summary()
     clear_drafts(run.out)
     try:
@@ -93,7 +93,7 @@ def rows_with_scans(cohort: Path, scan_column: str, required: Sequence[str] = ()
 
 
 @dataclass
-class Run:
+class BatchRun:
     """A batch under way. A plan gives it jobs, and it keeps each row's outcome."""
 
     cohort: Path
@@ -125,9 +125,9 @@ class Run:
         return f"{name}_{column}{self.ending or ('.dcm' if from_dicom else '.seg.nrrd')}"
 
     def perform(
-        self, jobs: Mapping[CohortRow, Job], doing: str, arrived: Callable[[CohortRow, Result], object] | None = None
+        self, jobs: Mapping[CohortRow, Item], doing: str, arrived: Callable[[CohortRow, Result], object] | None = None
     ) -> Steps[None]:
-        """Run the jobs, and record each result for its row unless `arrived` takes it."""
+        """BatchRun the jobs, and record each result for its row unless `arrived` takes it."""
         keep = arrived or (lambda row, result: self.record(row, result, jobs[row].outputs))
         tasks = {}
         for row, job in jobs.items():
@@ -144,7 +144,7 @@ class Run:
             self.outcomes[row] = Outcome(row, result.status, result.message, notes=left)
         else:
             status, summary = result
-            message = "Your edit was kept. The flags and figures are those from before it." * (status == EDITED)
+            message = "Your edit was kept. The flags and figures are those from before it." if status == EDITED else ""
             self.outcomes[row] = Outcome(row, status, message, outputs, **summary)
 
     def write_summary(self) -> Path:
@@ -155,7 +155,7 @@ class Run:
         return [name for name in names if (self.out / name).exists()]
 
 
-def _summary_row(outcome: Outcome) -> dict[str, Cell]:
+def _summary_row(outcome: Outcome) -> dict[str, CsvValue]:
     return {
         "patient": outcome.row.patient,
         "line": outcome.row.line,

@@ -12,9 +12,9 @@ from shapecontour.core.progress import Steps, portion
 from shapecontour.distmatch.segmenting import PUBLISHED_MODES
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
-from shapecontour.study.batching import Result, Run, rows_with_scans
+from shapecontour.study.batching import BatchRun, Result, rows_with_scans
 from shapecontour.study.courses import Reading, courses_of, require_choices, train_on
-from shapecontour.study.ledger import EDITED, Job, Summary
+from shapecontour.study.ledger import EDITED, Item, Summary
 from shapecontour.study.naming import model_names
 from shapecontour.study.tasks import REFUSED, Failure
 
@@ -39,7 +39,7 @@ class DailyBatch(Reading):
             raise InputError(f"{cohort} has no ct_structures to train on. Add the planning day's, or give --model.")
         return rows
 
-    def contour(self, run: Run) -> Steps[None]:
+    def contour(self, run: BatchRun) -> Steps[None]:
         names = run.names("ct")
         outputs = {row: run.file_name(name, "ct", row.ct) for row, name in names.items() if row.ct}
         if self.model:
@@ -49,7 +49,7 @@ class DailyBatch(Reading):
             models = yield from portion(self._trained(run, outputs), 0.0, start)
         settings = repr(("distmatch", self.method, self.modes, self.labels, self.allow_different_patient))
         jobs = {
-            row: Job(
+            row: Item(
                 run.out,
                 (outputs[row],),
                 {"ct": row.ct, "model": model},
@@ -61,7 +61,7 @@ class DailyBatch(Reading):
         }
         yield from portion(run.perform(jobs, "Contouring"), start, 1.0)
 
-    def _trained(self, run: Run, outputs: Mapping[CohortRow, str]) -> Steps[dict[CohortRow, Path]]:
+    def _trained(self, run: BatchRun, outputs: Mapping[CohortRow, str]) -> Steps[dict[CohortRow, Path]]:
         """The model for each row that has no contours and whose patient's training worked."""
         courses = {
             patient: [planning, *(row for row in later if row in outputs)]
@@ -74,7 +74,7 @@ class DailyBatch(Reading):
             files = [{c: p for c, p in row.files.items() if c in ("ct", "ct_structures")} for row in days]
             inputs = {f"{column} {n}": path for n, day in enumerate(files) for column, path in day.items()}
             make = partial(self._train, days, f"{name}.model")
-            jobs[planning] = Job(run.out, (f"{name}.model",), inputs, settings, make)
+            jobs[planning] = Item(run.out, (f"{name}.model",), inputs, settings, make)
 
         def arrived(planning: CohortRow, result: Result) -> None:
             course, model = courses[planning.patient], jobs[planning].outputs

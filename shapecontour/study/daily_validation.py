@@ -10,10 +10,10 @@ from pathlib import Path
 from shapecontour import distmatch
 from shapecontour.core.organs import standard_name
 from shapecontour.core.progress import Progress, Steps, portion
+from shapecontour.core.structure import Structure
 from shapecontour.distmatch.cases import checked_structures
 from shapecontour.distmatch.segmenting import PUBLISHED_MODES
 from shapecontour.errors import InputError
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.study.courses import Reading, courses_of, day_files, require_choices, train_on
 from shapecontour.study.folds import across_patients, same_patients, within_courses
@@ -94,7 +94,7 @@ class DailyValidation(Reading):
 
     def _within_courses(self, split: Sequence[Fold]) -> tuple[str, list[str]]:
         sizes = sorted({len(fold.training) for fold in split})
-        days = f"{sizes[0]}{f' to {sizes[-1]}' * (len(sizes) > 1)} day{'s' * (sizes[-1] > 1)}"
+        days = f"{sizes[0]} to {sizes[-1]} days" if len(sizes) > 1 else "1 day" if sizes == [1] else f"{sizes[0]} days"
         if self.first_days:
             return f"Each patient's model learned from his first {days} with contours, and contoured the rest.", []
         scheme = "Leave-one-out" if all(len(fold.tested) == 1 for fold in split) else "Cross-validation"

@@ -16,7 +16,7 @@ from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.output import atomic_write, check_output
 from shapecontour.study.report import report_bytes
-from shapecontour.study.spreadsheet import Cell, csv_bytes
+from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
 from shapecontour.study.trials import Entry, Findings, Fold, Trial, case_label
 from shapecontour.study.validation import Design, Evaluation, Validation
@@ -115,7 +115,7 @@ def _unused(table: Sequence[CohortRow], entries: Sequence[Entry], trials: Sequen
             yield f"{case_label(row)} could not be used. {failure.message}"
 
 
-def _score_row(trial: Trial) -> dict[str, Cell]:
+def _score_row(trial: Trial) -> dict[str, CsvValue]:
     return {
         "patient": trial.row.patient,
         "line": trial.row.line,

@@ -48,7 +48,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Job:
+class Item:
     folder: Path
     outputs: tuple[str, ...]
     inputs: Mapping[str, Path]
@@ -109,7 +109,9 @@ def _state(output: Path, recipe: str, overwrite: bool) -> str:
 
 def _publish(content: bytes, output: Path, recipe: str, summary: Summary) -> None:
     found = _digest(output)
-    record = Record(recipe, hashlib.sha256(content).hexdigest(), found * Record.of(output).owns(found), summary)
+    record = Record(
+        recipe, hashlib.sha256(content).hexdigest(), found if Record.of(output).owns(found) else "", summary
+    )
     with atomic_write(output, overwrite=True) as draft:
         draft.write_bytes(content)
         with atomic_write(_record_path(output), overwrite=True) as record_draft:

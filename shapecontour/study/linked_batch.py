@@ -13,9 +13,9 @@ from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.landmarks import both_or_neither
 from shapecontour.io.structures import Labels
-from shapecontour.study.batching import Run, rows_with_scans
+from shapecontour.study.batching import BatchRun, rows_with_scans
 from shapecontour.study.courses import require_choices
-from shapecontour.study.ledger import Job, Summary
+from shapecontour.study.ledger import Item, Summary
 
 SCANS = ["mri", "ct"]
 WITH_CT = (*SCANS, "planning_mri", "mri_landmarks", "ct_landmarks")
@@ -41,7 +41,7 @@ class LinkedBatch:
             )
         return rows_with_scans(cohort, "mri")
 
-    def contour(self, run: Run) -> Steps[None]:
+    def contour(self, run: BatchRun) -> Steps[None]:
         model, jobs = Path(self.model or linked.SHIPPED_MODEL).absolute(), {}
         settings = repr(("lssm", self.method, self.route, self.labels, self.allow_different_patient))
         for row, name in run.names("mri").items():
@@ -50,7 +50,7 @@ class LinkedBatch:
             outputs = {scan: run.file_name(name, scan, files[scan]) for scan in SCANS if scan in files}
             files["model"] = model
             make = partial(self._contour_patient, files, outputs)
-            jobs[row] = Job(run.out, tuple(outputs.values()), files, settings, make)
+            jobs[row] = Item(run.out, tuple(outputs.values()), files, settings, make)
         yield from run.perform(jobs, "Contouring")
 
     def _contour_patient(self, files: Mapping[str, Path], outputs: Mapping[str, str], folder: Path) -> Steps[Summary]:

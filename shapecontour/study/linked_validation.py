@@ -9,8 +9,8 @@ from pathlib import Path
 
 from shapecontour import linked
 from shapecontour.core.progress import Progress, Steps, portion
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.contouring import Contouring
 from shapecontour.linked import CT, MRI
@@ -90,7 +90,7 @@ class LinkedValidation(Reading):
         split = across_patients(patients, None if kinds == [SHIPPED] else folds)
         sentence, cautions = design_across(patients, split, 1 if kinds == [SHIPPED] else FEWEST_CASES + 1)
         if kinds == [SHIPPED]:
-            sentence = f"The shipped model, as it is, on {len(patients)} patient{'s' * (len(patients) > 1)}."
+            sentence = f"The shipped model, as it is, on {len(patients)} patient{'s' if len(patients) > 1 else ''}."
         if borrowers := [kind for kind in kinds if kind == SHIPPED or (kind != "ct" and self.appearance == SHIPPED)]:
             cautions.insert(0, SEEN_BEFORE.format(", ".join(borrowers)))
         if "ct" in kinds:
@@ -98,7 +98,7 @@ class LinkedValidation(Reading):
         if self.route != "linked" and {"fused", "expert"} & set(kinds):
             cautions.append(
                 "The CT contour is the MRI's, placed by fusion, so the kinds hardly differ. "
-                "To test their CT halves, use --route linked."
+                "To test their CT by_modality, use --route linked."
             )
         if self.route:
             sentence += f" CT contours took the {self.route} route"
@@ -125,7 +125,7 @@ class LinkedValidation(Reading):
     def _methods(self, kind: str) -> list[str]:
         return list(dict.fromkeys((*(["intensity"] if kind == "ct" else self.methods), UNFITTED)))
 
-    def _case(self, row: CohortRow, with_ct: bool) -> linked.Case:
+    def _case(self, row: CohortRow, with_ct: bool) -> linked.LinkedCase:
         """The outlines as an expert model reads them, and with a CT the aids to fusion as a fused model does."""
         read = partial(
             linked.read_case, labels=self.labels, rois=self.rois, allow_different_patient=self.allow_different_patient
@@ -157,8 +157,8 @@ class LinkedValidation(Reading):
                 appearance = model
         return models
 
-    def _training_case(self, entry: Entry, with_ct: bool) -> linked.Case:
-        """Training looks at a CT only near the gland, and a fold of whole CTs would not fit in memory."""
+    def _training_case(self, entry: Entry, with_ct: bool) -> linked.LinkedCase:
+        """Training outputs at a CT only near the gland, and a fold of whole CTs would not fit in memory."""
         case = self._case(entry.row, with_ct and bool(entry.row.ct_structures or entry.carried))
         ct, gland = case.ct, case.ct_gland or entry.carried
         if ct and gland:
@@ -167,7 +167,7 @@ class LinkedValidation(Reading):
         return replace(case, ct=ct, planning_mri=None)
 
     def _train(
-        self, cases: Sequence[linked.Case], kind: str, appearance: str | linked.LinkedModel
+        self, cases: Sequence[linked.LinkedCase], kind: str, appearance: str | linked.LinkedModel
     ) -> Steps[linked.LinkedModel]:
         """A fused model is an expert one whose CT outlines were carried, which `check` has done already."""
         model = yield from linked.train(
@@ -180,21 +180,21 @@ class LinkedValidation(Reading):
         return replace(model, kind=kind)
 
     def _try_arm(
-        self, model: linked.LinkedModel, arm: Arm, row: CohortRow, case: linked.Case, findings: Findings
+        self, model: linked.LinkedModel, arm: Arm, row: CohortRow, case: linked.LinkedCase, findings: Findings
     ) -> Steps[None]:
         results = {} if arm.method == UNFITTED else (yield from self._segment(model, arm.method, case))
         for modality in _tested_on(row, arm.kind):
             scan, reference = case.outlined(modality)
             assert scan and reference
             if arm.method == UNFITTED:
-                half = modality if modality in model.modalities else MRI
-                mean = Structure("Prostate", model.mean_shape(reference.region.centroid, half))
+                side = modality if modality in model.modalities else MRI
+                mean = Structure("Prostate", model.mean_shape(reference.region.centroid, side))
                 results[modality] = Contouring((mean,), ())
-                if half == modality:
-                    findings.curves.append(linked_curve(f"{arm.kind}, {half}", model, half, reference.region))
+                if side == modality:
+                    findings.curves.append(linked_curve(f"{arm.kind}, {side}", model, side, reference.region))
             findings.score(row, arm, scan, results[modality], {TARGETS[modality]: replace(reference, name="Prostate")})
 
-    def _segment(self, model: linked.LinkedModel, method: str, case: linked.Case) -> Steps[dict[str, Contouring]]:
+    def _segment(self, model: linked.LinkedModel, method: str, case: linked.LinkedCase) -> Steps[dict[str, Contouring]]:
         if model.kind == "ct":
             assert case.ct_gland
             result = yield from linked.segment(None, case.ct, model, method, ct_centre=case.ct_gland.region.centroid)
@@ -219,8 +219,12 @@ def _trains(row: CohortRow, kind: str) -> bool:
 
 
 def _tested_on(row: CohortRow, kind: str) -> list[str]:
-    on_ct = [CT] * bool(row.ct_structures)
-    return on_ct if kind == "ct" else [MRI] * bool(row.mri_structures) + on_ct if row.mri else []
+    on_ct = [CT] if row.ct_structures else []
+    if kind == "ct":
+        return on_ct
+    if not row.mri:
+        return []
+    return [MRI, *on_ct] if row.mri_structures else on_ct
 
 
 def _possible_kinds(rows: Sequence[CohortRow]) -> list[str]:

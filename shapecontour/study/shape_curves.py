@@ -41,9 +41,9 @@ def daily_curve(name: str, model: distmatch.Model, unseen: Day) -> ShapeCurve:
 
 
 def linked_curve(name: str, model: linked.LinkedModel, modality: str, unseen: Region) -> ShapeCurve:
-    half, aligned = model.shapes.halves[modality], Aligned.of(unseen)
-    matches = _least_squares(half.components.modes[:MOST_MODES], aligned.distance - half.components.mean)
-    errors = [_gap(Shape(half, weights, aligned.pose).surface(), unseen.surface()) for weights in matches]
+    basis, aligned = model.shapes.by_modality[modality], Aligned.of(unseen)
+    matches = _least_squares(basis.components.modes[:MOST_MODES], aligned.distance - basis.components.mean)
+    errors = [_gap(Shape(basis, weights, aligned.pose).surface(), unseen.surface()) for weights in matches]
     return ShapeCurve(name, _running_total(model.explained), errors)
 
 

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 
-Cell = str | int | float | None
+CsvValue = str | int | float | None
 
 MONTHS = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
@@ -25,7 +25,7 @@ def as_text(text: str) -> str:
     return text if not text or (PLAIN.match(text) and not CONVERTED_WORDS.fullmatch(text)) else f"'{text}"
 
 
-def csv_bytes(rows: Sequence[Mapping[str, Cell]]) -> bytes:
+def csv_bytes(rows: Sequence[Mapping[str, CsvValue]]) -> bytes:
     """The header is every key, in order of appearance. The byte-order mark tells Excel that this is UTF-8."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     text = io.StringIO()
@@ -35,5 +35,5 @@ def csv_bytes(rows: Sequence[Mapping[str, Cell]]) -> bytes:
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _cell(value: Cell) -> Cell:
+def _cell(value: CsvValue) -> CsvValue:
     return as_text(value) if isinstance(value, str) else f"{value:.4f}" if isinstance(value, float) else value

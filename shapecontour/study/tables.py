@@ -72,14 +72,14 @@ def overview_rows(summaries: Sequence[ArmSummary]) -> Rows:
     """An arm that refuses the hard cases looks better for it, so a further column then counts those as zero."""
     any_unscored = any(each.scored < each.cases for each in summaries)
     header = ["Structure", "Model, method", "Scored", "Flagged", "Dice", "SD", "Lowest"]
-    return [[*header, *["Unscored as 0"] * any_unscored, "MAD (mm)", "HD95 (mm)", "Seconds"]] + [
+    return [[*header, *(["Unscored as 0"] if any_unscored else []), "MAD (mm)", "HD95 (mm)", "Seconds"]] + [
         [
             each.structure,
             Arm(each.kind, each.method).label,
             f"{each.scored} of {each.cases}",
             _text(each.flagged, 0),
             *(_text(dice, 3) for dice in (each.dice, each.dice_deviation, each.lowest_dice)),
-            *[_text(each.dice_with_unscored_as_zero, 3)] * any_unscored,
+            *([_text(each.dice_with_unscored_as_zero, 3)] if any_unscored else []),
             *(_text(mm, 2) for mm in (each.mean_surface_distance_mm, each.hd95_mm)),
             _text(each.seconds, 1),
         ]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import Agreement
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.comparison import compare_structures
 from shapecontour.io.contouring import Contouring

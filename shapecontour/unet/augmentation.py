@@ -47,29 +47,29 @@ class Example:
         back = (np.nonzero(mask[:, :, round(column)])[1].max(initial=round(row)) - row) * scan.grid.spacing[1]
         return cls(scan, distance, gland, back, float(scan.values[mask].mean()))
 
-    def reduced(self, spacing: np.ndarray) -> Example:
-        distance = views.reduced(self.scan.with_values(self.distance), spacing).values
-        return replace(self, scan=views.reduced(self.scan, spacing), distance=distance)
+    def downsample(self, spacing: np.ndarray) -> Example:
+        distance = self.scan.with_values(self.distance).downsample(spacing, excess=0.01).values
+        return replace(self, scan=self.scan.downsample(spacing, excess=0.01), distance=distance)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Sample:
     features: np.ndarray
     inside: np.ndarray
     known: np.ndarray
 
 
-def close_up_lesson(example: Example, rng: np.random.Generator) -> Lesson:
+def close_up_sample(example: Example, rng: np.random.Generator) -> Sample:
     gland = example.gland
     shift = rng.normal(0, [5.5, 0.055 * gland.width, 0.045 * gland.width]) @ example.scan.grid.directions
     if rng.random() < 0.06:
         shift *= (5, 14, 18)  # The network must also learn to say that there is no gland.
     guess = replace(gland, centre=gland.centre + shift, width=gland.width * np.exp(rng.normal(0, 0.09)))
     grid = views.close_up_grid(example.scan.grid, guess, CLOSE_UP_SLICES)
-    return _lesson(example, grid, rng, keeps_slices=rng.random() < 0.6, edge_mm=0.35 * grid.spacing[1])
+    return _sample(example, grid, rng, keeps_slices=rng.random() < 0.6, edge_mm=0.35 * grid.spacing[1])
 
 
-def search_lesson(example: Example, rng: np.random.Generator) -> Lesson:
+def search_sample(example: Example, rng: np.random.Generator) -> Sample:
     directions = example.scan.grid.directions
     spacing = views.SEARCH_SPACING * np.exp(rng.normal(0, 0.12)) * (example.gland.width / 48) ** 0.2
     # Some views must show the hips, the bowel and the belly wall without the gland, and some the whole bladder.
@@ -77,10 +77,10 @@ def search_lesson(example: Example, rng: np.random.Generator) -> Lesson:
     is_high = rng.random() < 0.3
     centre = example.gland.centre + rng.normal((35, -10, 0) if is_high else 0, spread) @ directions
     grid = views.centred_grid(centre, SEARCH_SHAPE, directions * spacing[:, None])
-    return _lesson(example, grid, rng, keeps_slices=False, edge_mm=1.2, crops=True, is_high=is_high)
+    return _sample(example, grid, rng, keeps_slices=False, edge_mm=1.2, crops=True, is_high=is_high)
 
 
-def _lesson(
+def _sample(
     example: Example,
     grid: Grid,
     rng: np.random.Generator,
@@ -88,7 +88,7 @@ def _lesson(
     edge_mm: float,
     crops: bool = False,
     is_high: bool = False,
-) -> Lesson:
+) -> Sample:
     scan, gland = example.scan, example.gland
     start = (scan.grid.directions @ (grid.origin - gland.centre)).tolist()
     lines = [first + step * np.arange(size) for first, step, size in zip(start, grid.spacing, grid.shape, strict=True)]
@@ -129,7 +129,7 @@ def _lesson(
     values = _rescanned(values, gain, rng)
     # Past the slab, only a gland that was cut off is unknown.
     known = _pooled(seen.astype(np.float32)) * np.maximum(_pooled(in_scan.astype(np.float32)), distance > 0.9 * FAR_MM)
-    return Lesson(views.features(values, seen), inside, known)
+    return Sample(views.features(values, seen), inside, known)
 
 
 def _deformed(

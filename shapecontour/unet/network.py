@@ -45,7 +45,7 @@ def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generat
     return weights
 
 
-class Pass:
+class ForwardPass:
     """One run of the network. With `learning`, it keeps what `backward` needs to fill `gradients`."""
 
     def __init__(self, weights: Weights, features: np.ndarray, learning: bool = False) -> None:
@@ -56,8 +56,8 @@ class Pass:
         self.log_odds = output[..., 0]
         """One value for each 2 x 2 pixels of the input."""
 
-    def backward(self, slope: np.ndarray) -> dict[str, np.ndarray]:
-        self._backward(slope[..., None])
+    def backward(self, gradient: np.ndarray) -> dict[str, np.ndarray]:
+        self._backward(gradient[..., None])
         del self._backward  # A reference cycle, which would otherwise keep every layer's values alive.
         return self.gradients
 
@@ -66,11 +66,11 @@ class Pass:
         if f"down{level + 1}" in self._weights:
             pool = POOLS[level + 1]
             deeper = self._chain(
-                lambda values: (_fold(values, pool), lambda slope: _unfold(slope, pool)),
+                lambda values: (_fold(values, pool), lambda gradient: _unfold(gradient, pool)),
                 self._convolution(f"down{level + 1}"),
                 self._level(level + 1),
                 self._convolution(f"up{level + 1}"),
-                lambda values: (_unfold(values, pool), lambda slope: _fold(slope, pool)),
+                lambda values: (_unfold(values, pool), lambda gradient: _fold(gradient, pool)),
             )
             layers.insert(1, _added(deeper))
         return self._chain(*layers)
@@ -86,10 +86,10 @@ class Pass:
                 if self._learning:
                     steps.append(step)
 
-            def backward(slope: np.ndarray) -> np.ndarray:
+            def backward(gradient: np.ndarray) -> np.ndarray:
                 for step in reversed(steps):
-                    slope = step(slope)
-                return slope
+                    gradient = step(gradient)
+                return gradient
 
             return values, backward
 
@@ -102,16 +102,16 @@ class Pass:
             output = _convolve(_taps(values, kernel.ndim), kernel, values.shape)
             output += self._weights[f"{name}.bias"]
 
-            def backward(slope: np.ndarray) -> np.ndarray:
-                taps, spatial = _taps(slope, kernel.ndim), tuple(range(kernel.ndim - 2))
+            def backward(gradient: np.ndarray) -> np.ndarray:
+                taps, spatial = _taps(gradient, kernel.ndim), tuple(range(kernel.ndim - 2))
                 reverse = np.flip(kernel, spatial).swapaxes(-1, -2)
                 rows = _rows(values, kernel.ndim)
                 products = [[tap[chunk].T @ rows[chunk] for tap in taps] for chunk in _chunks(len(rows))]
-                gradient = np.sum(products, axis=0).reshape(reverse.shape)
-                self.gradients[name] = np.flip(gradient, spatial).swapaxes(-1, -2)
-                flat = slope.reshape(-1, slope.shape[-1])
+                by_kernel = np.sum(products, axis=0).reshape(reverse.shape)
+                self.gradients[name] = np.flip(by_kernel, spatial).swapaxes(-1, -2)
+                flat = gradient.reshape(-1, gradient.shape[-1])
                 self.gradients[f"{name}.bias"] = np.ones(len(flat), flat.dtype) @ flat
-                return slope if name == "stem" else _convolve(taps, reverse, slope.shape)
+                return gradient if name == "stem" else _convolve(taps, reverse, gradient.shape)
 
             return output, backward
 
@@ -162,13 +162,13 @@ def _chunks(count: int) -> list[slice]:
 
 def _rectify(values: np.ndarray) -> tuple[np.ndarray, Backward]:
     active = values > 0
-    return values * active, lambda slope: slope * active
+    return values * active, lambda gradient: gradient * active
 
 
 def _added(layer: Layer) -> Layer:
     def forward(values: np.ndarray) -> tuple[np.ndarray, Backward]:
         change, backward = layer(values)
-        return values + change, lambda slope: slope + backward(slope)
+        return values + change, lambda gradient: gradient + backward(gradient)
 
     return forward
 

@@ -13,7 +13,7 @@ from shapecontour.core.progress import Progress, Steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.unet import views
-from shapecontour.unet.network import Networks, Pass, Weights
+from shapecontour.unet.network import ForwardPass, Networks, Weights
 from shapecontour.unet.views import Extent
 
 USUAL_WIDTH_MM = 48.0
@@ -28,7 +28,7 @@ MIRRORED, BACK_TO_FRONT = ((), (2,)), (1,)
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Prediction:
     """What the networks make of a scan, on a grid around the gland that ends where the scan does."""
 
     views: np.ndarray
@@ -37,44 +37,44 @@ class Sighting:
     """The log odds from the search of the whole scan."""
     grid: Grid
     reversal: float
-    """How much firmer the close-up is of the gland with front and back exchanged. Normally it is negative."""
+    """How much more confident the close-up is of the gland with front and back exchanged. Normally it is negative."""
 
     @property
     def log_odds(self) -> Image:
         return Image(self.views.mean(0), self.grid)
 
 
-def sight(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Sighting]:
-    """Find the gland, near `centre` if one is given, and look at it closely."""
+def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Prediction]:
+    """Find the gland, near `centre` if one is given, and run the close-up network on it."""
     yield Progress("Finding the gland", 0.0)
     scan = views.without_padding(views.prepared(mri))
-    coarse = views.reduced(scan, views.SEARCH_SPACING)
+    coarse = scan.downsample(views.SEARCH_SPACING, excess=0.01)
     whole = views.search_grid(scan.grid)
-    search = _within(Image(np.mean(_look(networks.search, coarse, whole), 0), views.output_grid(whole)), scan.grid)
+    search = _within(Image(np.mean(_log_odds(networks.search, coarse, whole), 0), views.output_grid(whole)), scan.grid)
     guesses = _candidates(search) if centre is None else [Extent(centre, USUAL_WIDTH_MM, USUAL_WIDTH_MM)]
     scored = []
     for guess in guesses:
         yield Progress("Finding the gland", 0.3)
-        gland, sureness = _reframed(networks, scan, guess)
-        scored.append((sureness * expit(search.sample(gland.centre)) * _symmetry(coarse, gland.centre), gland))
+        gland, confidence = _reframed(networks, scan, guess)
+        scored.append((confidence * expit(search.sample(gland.centre)) * _symmetry(coarse, gland.centre), gland))
     _, gland = max(scored, key=lambda pair: pair[0])
 
     grid = views.output_grid(views.close_up_grid(scan.grid, gland))
     grid = grid.crop(views.shared_box(grid, scan.grid))
-    looks = []
+    outputs = []
     for done, (zoom, shift) in enumerate(VIEWS):
         yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
         view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
         view = replace(view, origin=view.origin + shift * view.axes[0])
-        answers = _look(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
+        answers = _log_odds(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
         plain, mirrored, *back_to_front = (
-            Image(look, views.output_grid(view)).resampled(grid).values for look in answers
+            Image(output, views.output_grid(view)).resampled(grid).values for output in answers
         )
-        looks += [plain, mirrored]
+        outputs += [plain, mirrored]
         if back_to_front:
-            reversal = _firmness(back_to_front[0]) - _firmness(plain)
-    bladder = _bladder(Image(np.mean(looks, 0), grid), gland.centre)
-    return Sighting(np.where(bladder, -np.abs(looks), looks), search.resampled(grid).values, grid, reversal)
+            reversal = _confidence(back_to_front[0]) - _confidence(plain)
+    bladder = _bladder(Image(np.mean(outputs, 0), grid), gland.centre)
+    return Prediction(np.where(bladder, -np.abs(outputs), outputs), search.resampled(grid).values, grid, reversal)
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -82,17 +82,19 @@ def largest_part(mask: np.ndarray) -> np.ndarray:
     return np.asarray(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
 
 
-def _look(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED) -> list[np.ndarray]:
+def _log_odds(
+    weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED
+) -> list[np.ndarray]:
     """The log odds on `grid`, once for each way of flipping what the network sees."""
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
     nearby = scan.crop(scan.grid.box_around(grid.corners(), 4.0))
     values = nearby.resampled(grid).values
     features = views.features(values, seen & ~views.padding(values))
-    return [np.flip(Pass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
+    return [np.flip(ForwardPass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
 
 
-def _firmness(log_odds: np.ndarray) -> float:
+def _confidence(log_odds: np.ndarray) -> float:
     """The mean probability over what is taken for the gland."""
     probability = expit(log_odds)
     return float((probability**2).sum() / (probability.sum() + 1e-6))
@@ -109,18 +111,18 @@ def _candidates(search: Image) -> list[Extent]:
 
 def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, float]:
     """The gland's extent once the close-up frames it, and how sure the network is of it."""
-    sureness = 0.0
+    confidence = 0.0
     for _ in range(MOST_REFRAMINGS):
         view = views.close_up_grid(scan.grid, gland)
-        (look,) = _look(networks.close_up, scan, view, [()])
-        found = _within(Image(look, views.output_grid(view)), scan.grid)
+        (output,) = _log_odds(networks.close_up, scan, view, [()])
+        found = _within(Image(output, views.output_grid(view)), scan.grid)
         mask = largest_part((found.values > 0) & ~_bladder(found, gland.centre))
         if not mask.any():
             return gland, 0.0
-        before, gland, sureness = gland, _extent(mask, found.grid), float(expit(found.values[mask]).mean())
+        before, gland, confidence = gland, _extent(mask, found.grid), float(expit(found.values[mask]).mean())
         if np.linalg.norm(gland.centre - before.centre) < 4 and abs(np.log(gland.width / before.width)) < 0.08:
             break
-    return gland, sureness
+    return gland, confidence
 
 
 def _bladder(log_odds: Image, centre: np.ndarray) -> np.ndarray:

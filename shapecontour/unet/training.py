@@ -12,8 +12,8 @@ from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.unet import augmentation, views
-from shapecontour.unet.augmentation import Example, Lesson
-from shapecontour.unet.network import Networks, Pass, Weights, initial_weights
+from shapecontour.unet.augmentation import Example, Sample
+from shapecontour.unet.network import ForwardPass, Networks, Weights, initial_weights
 from shapecontour.unet.optimiser import Optimiser
 
 
@@ -32,12 +32,12 @@ def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Ste
     for done, (scan, outline) in enumerate(scans):
         yield Progress("Preparing the scans", 0.02 * done / len(scans))
         fine.append(Example.of(scan, outline))
-        coarse.append(fine[-1].reduced(views.SEARCH_SPACING))
+        coarse.append(fine[-1].downsample(views.SEARCH_SPACING))
     search = _learn(
-        "Learning to find the gland", coarse, augmentation.search_lesson, recipe.search_widths, recipe.search_steps
+        "Learning to find the gland", coarse, augmentation.search_sample, recipe.search_widths, recipe.search_steps
     )
     close_up = _learn(
-        "Learning the gland's edge", fine, augmentation.close_up_lesson, recipe.close_up_widths, recipe.close_up_steps
+        "Learning the gland's edge", fine, augmentation.close_up_sample, recipe.close_up_widths, recipe.close_up_steps
     )
     return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
 
@@ -45,7 +45,7 @@ def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Ste
 def _learn(
     stage: str,
     examples: Sequence[Example],
-    lesson_from: Callable[[Example, np.random.Generator], Lesson],
+    sample_from: Callable[[Example, np.random.Generator], Sample],
     widths: Sequence[int],
     steps: int,
 ) -> Steps[Weights]:
@@ -57,10 +57,10 @@ def _learn(
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(steps // len(examples) + 1)])
     error = 0.0
     for step in range(steps):
-        lesson = lesson_from(examples[order[step]], rng)
-        run = Pass(weights, lesson.features, learning=True)
-        slope = (expit(run.log_odds) - lesson.inside) * lesson.known / lesson.known.size
-        optimiser.step(run.backward(slope))
-        error += (float(np.abs(slope).sum()) - error) / min(step + 1, 50)
+        sample = sample_from(examples[order[step]], rng)
+        run = ForwardPass(weights, sample.features, learning=True)
+        gradient = (expit(run.log_odds) - sample.inside) * sample.known / sample.known.size
+        optimiser.step(run.backward(gradient))
+        error += (float(np.abs(gradient).sum()) - error) / min(step + 1, 50)
         yield Progress(stage, step / steps, error)
     return {name: array.astype(np.float16).astype(np.float32) for name, array in weights.items()}

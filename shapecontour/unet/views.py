@@ -51,7 +51,7 @@ def upright(image: Image) -> Image:
 
 def prepared(mri: Image) -> Image:
     """Upright, no finer than the networks need, with its darkest tissue at 0 and its mean at 1."""
-    scan = reduced(upright(mri), FINEST_SPACING)
+    scan = upright(mri).downsample(FINEST_SPACING, excess=0.01)
     values = np.maximum(scan.values - np.percentile(scan.values[:, ::3, ::3], 0.1).astype(np.float32), 0)
     return scan.with_values(values / np.float32(max(values.mean(), 1e-20)))
 
@@ -68,12 +68,6 @@ def padding(values: np.ndarray) -> np.ndarray:
     within_slices = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
     labels, _ = ndimage.label(np.pad(values <= 0, ((0, 0), (1, 1), (1, 1)), constant_values=True), within_slices)
     return np.asarray((labels == labels[:, :1, :1])[:, 1:-1, 1:-1])
-
-
-def reduced(image: Image, spacing: ArrayLike) -> Image:
-    """Averaged over whole blocks of voxels, as large as fit within `spacing`."""
-    factors = np.clip((np.asarray(spacing) / image.grid.spacing + 0.01).astype(int), 1, image.grid.shape)
-    return image.block_means(factors)
 
 
 def centred_grid(centre: np.ndarray, shape: ArrayLike, axes: np.ndarray) -> Grid:

@@ -9,7 +9,7 @@ from pathlib import Path
 import qt
 import slicer
 
-from shapecontour.core.organs import COLOURS, ORGANS, standard_name
+from shapecontour.core.organs import ORGANS, organ_named
 from shapecontour.errors import InputError
 from shapecontour.io.picking import UNNAMED_PREFIX
 from shapecontour.io.structures import StructureFile
@@ -118,11 +118,13 @@ class LoadPart(Part):
             for key, name in names.items():
                 segment = segmentation.GetSegmentation().GetSegment(key)
                 segment.SetName(given.get(name, name))
-                if colour := COLOURS.get(standard_name(segment.GetName())):
+                if colour := organ_named(segment.GetName()).colour:
                     segment.SetColor([part / 255 for part in colour])
 
     def _report(self, loaded: Loaded) -> None:
         scans, sets = len(loaded.volumes), len(loaded.segmentations)
-        parts = [counted(scans, "scan")] * bool(scans) + [f"{counted(sets, 'set')} of contours"] * bool(sets)
+        parts = [counted(scans, "scan")] if scans else []
+        if sets:
+            parts.append(f"{counted(sets, 'set')} of contours")
         counts = f"Loaded {' and '.join(parts) or 'nothing'}."
         self.say(shortened([counts, *loaded.notes]), "check" if loaded.notes else "")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 
-from shapecontour.core.organs import COLOURS, colour_of
+from shapecontour.core.organs import OTHER_COLOURS, PROSTATE, colour_of
+from shapecontour.core.structure import Structure
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.region import Region
-from shapecontour.geometry.structure import Structure
 from shapecontour.scene.logic import is_fitted
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.nodes import Node, is_present, nodes_of
@@ -94,7 +94,7 @@ class Stage:
         for position, each in enumerate(summary_of(model).get("structures", []) if model else []):
             if each["name"] == name:
                 return colour_of(Structure(name, Contours.empty(), each["colour"]), position)
-        return COLOURS["Prostate"]
+        return PROSTATE.colour or OTHER_COLOURS[0]
 
     def end_fit(self) -> None:
         self.is_fitting = False

@@ -58,6 +58,6 @@ class StudyPart(Part):
         self.ui.overview.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self.ui.overview.verticalHeader().hide()
         self.ui.overview.horizontalHeader().minimumSectionSize = 0
-        failed = [f"Trials that failed or were refused: {len(evaluation.unscored)}."] * bool(evaluation.unscored)
+        failed = [f"Trials that failed or were refused: {len(evaluation.unscored)}."] if evaluation.unscored else []
         notes = [*failed, *evaluation.cautions]
         self.say(shortened([f"Wrote {evaluation.report}", *notes]), "check" if notes else "good")

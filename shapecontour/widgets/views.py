@@ -31,7 +31,7 @@ class Pane:
     def view_ids(self) -> list[str]:
         if self.is_alone:
             return []
-        usual = [f"vtkMRMLViewNode{USUAL_3D}"] * (USUAL_SLICES[0] in self.slices)
+        usual = [f"vtkMRMLViewNode{USUAL_3D}"] if USUAL_SLICES[0] in self.slices else []
         return [*(f"vtkMRMLSliceNode{name}" for name in self.slices), f"vtkMRMLViewNode{self.three_d}", *usual]
 
     def slice_logics(self) -> list[Node]:

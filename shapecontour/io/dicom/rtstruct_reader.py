@@ -12,11 +12,11 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
 from shapecontour.core.patient import require_same_patient
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.contours_stacking import Slices, area_vectors, group_on_planes, own_spacing, stack
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.structure import Structure
 from shapecontour.io import limits
 from shapecontour.io.dicom.headers import UNDEFINED_LENGTH, numbers, parsing, read_dataset, text
 from shapecontour.io.dicom.stack import stack_of

@@ -14,10 +14,10 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
-from shapecontour.core.organs import COLOURS, colour_of, standard_name
+from shapecontour.core.organs import KNOWN, colour_of, standard_name
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours_keyholes import with_keyholes
-from shapecontour.geometry.structure import Structure
 from shapecontour.io.dicom.headers import Frame, parsing, read_dataset
 from shapecontour.io.dicom.stack import Stack
 from shapecontour.io.dicom.writer import MANUFACTURER, UTF8, dataset_of, derived_uid, save
@@ -110,7 +110,7 @@ def decimal_strings(loops: Sequence[np.ndarray]) -> list[bytes]:
 
 
 def _kind(structure: Structure) -> str:
-    return structure.kind or ("ORGAN" if standard_name(structure.name) in COLOURS else "")
+    return structure.kind or ("ORGAN" if standard_name(structure.name) in KNOWN else "")
 
 
 def _fitted(text: str, most_bytes: int) -> str:

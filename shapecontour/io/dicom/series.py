@@ -83,7 +83,7 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
         if broken := [header.path for header in headers if header.damaged]:
             raise damage(broken[0])
         held = ", ".join(sorted({header.modality for header in headers} - {""}))
-        raise InputError(f"{name} holds no DICOM images{f', only {held}' * bool(held)}. Choose the scan's folder.")
+        raise InputError(f"{name} holds no DICOM images{f', only {held}' if held else ''}. Choose the scan's folder.")
     listing = "; ".join(series.summary for series in found)
     if wanted:
         found = [

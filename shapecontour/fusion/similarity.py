@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shapecontour.geometry.filters import along_axes, gaussian_basis
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 
@@ -43,7 +44,7 @@ class Evidence:
         return Evidence(**merged)
 
 
-class Likeness:
+class SimilarityMetric:
     """Compares the scans on `cells`, a grid on the CT about along the MRI's axes, each split into `division` voxels."""
 
     def __init__(self, mri: Image, ct: Image, cells: Grid, division: tuple[int, ...]) -> None:
@@ -64,13 +65,13 @@ class Likeness:
         self.tissues = self._by_cell(tissues)
         self.slopes = self._by_cell(np.stack(np.gradient(tissues, *self.grid.spacing.tolist(), axis=(1, 2, 3)), 1))
         self.on_ct = self._by_cell(ct.grid.contains(self.points))
-        self.voxel_trust = np.ones(self.on_ct.shape, np.float32)
-        self.cell_trust = self.shading = np.ones(len(self.on_ct), np.float32)
+        self.voxel_weights = np.ones(self.on_ct.shape, np.float32)
+        self.cell_weights = self.shading = np.ones(len(self.on_ct), np.float32)
 
     def evidence(self, mri_points: np.ndarray) -> Evidence:
         """Given where each of `self.points` lies on the MRI. Each call also refines the shading and the outliers."""
         values, seen = self._sampled(mri_points)
-        count, weights = seen.sum(1) + 1e-6, seen * self.voxel_trust
+        count, weights = seen.sum(1) + 1e-6, seen * self.voxel_weights
         columns = np.concatenate([self.tissues, values[:, None]], 1)
         # Only differences within a cell are compared, so a whole organ may be brighter than its class.
         means = _means(columns, weights)
@@ -81,11 +82,11 @@ class Likeness:
         floor = (LEAST_RELATIVE_NOISE * self._average(means[:, -1, 0], count, BRIGHTNESS_REACH)) ** 2 + 1e-8
         noise = (unexplained + self._average(unexplained, count, NOISE_REACH)) / 2 + floor
         explained = np.clip(1 - (unexplained + floor) / (total + floor), 0, 1)
-        self.voxel_trust = 1 / (1 + residual**2 / (OUTLIER_DEVIATIONS**2 * noise[:, None]))
-        self.cell_trust = np.average(noise, weights=count) / noise
-        self.cell_trust /= np.average(self.cell_trust, weights=count)
+        self.voxel_weights = 1 / (1 + residual**2 / (OUTLIER_DEVIATIONS**2 * noise[:, None]))
+        self.cell_weights = np.average(noise, weights=count) / noise
+        self.cell_weights /= np.average(self.cell_weights, weights=count)
 
-        weights = seen * self.voxel_trust
+        weights = seen * self.voxel_weights
         slope = (brightness @ self.slopes.reshape(len(seen), len(TISSUES), -1)).reshape(len(seen), 3, -1)
         slope -= _means(slope, weights)
         # An edge that only the MRI shows, as in the gland's zones, must not pull on a faint one in the CT.
@@ -110,15 +111,15 @@ class Likeness:
 
     def _brightness(self, moments: np.ndarray) -> np.ndarray:
         """Each tissue's brightness at each cell: a slowly changing contrast times a quicker shading."""
-        moments = moments * self.cell_trust[:, None, None]
+        moments = moments * self.cell_weights[:, None, None]
         among, with_mri = moments[:, :-1, :-1], moments[:, :-1, -1:]
         ridge = 1e-4 * np.prod(self.division) * np.eye(len(TISSUES))
         shading = self.shading[:, None, None]
         pooled = self._around(among * shading**2, BRIGHTNESS_REACH) + ridge
         contrast = np.linalg.solve(pooled, self._around(with_mri * shading, BRIGHTNESS_REACH)).astype(np.float32)
         agreed, predicted = (contrast * with_mri).sum((1, 2)), (contrast * (among @ contrast)).sum((1, 2))
-        doubt = 0.02 * predicted.mean() + 1e-12
-        agreed, predicted = (self._around(part, SHADING_REACH) + doubt for part in (agreed, predicted))
+        regulariser = 0.02 * predicted.mean() + 1e-12
+        agreed, predicted = (self._around(part, SHADING_REACH) + regulariser for part in (agreed, predicted))
         self.shading = np.maximum(agreed / predicted, 0.1)
         return np.asarray(contrast[..., 0] * self.shading[:, None])
 
@@ -126,7 +127,9 @@ class Likeness:
         return np.asarray(self._around(per_cell * weights, reach) / self._around(weights, reach))
 
     def _around(self, per_cell: np.ndarray, reach: float) -> np.ndarray:
-        kernels = [bells(np.arange(size), size, np.sqrt(2) * reach) / (2.5 * reach) for size in self.cells.shape]
+        kernels = [
+            gaussian_basis(np.arange(size), size, np.sqrt(2) * reach) / (2.5 * reach) for size in self.cells.shape
+        ]
         field = per_cell.reshape(*self.cells.shape, -1)
         return along_axes([kernel.astype(field.dtype) for kernel in kernels], field).reshape(per_cell.shape)
 
@@ -134,20 +137,6 @@ class Likeness:
         """From (..., slice, row, column) to (cell, ..., voxel of the cell)."""
         split = values.reshape(-1, *np.column_stack([self.cells.shape, self.division]).ravel())
         return split.transpose(1, 3, 5, 0, 2, 4, 6).reshape(np.prod(self.cells.shape), *values.shape[:-3], -1)
-
-
-def bells(positions: np.ndarray, count: int, width: float) -> np.ndarray:
-    """At each position, the heights of bell curves centred on 0 to `count` - 1. Tails are cut, for speed."""
-    heights = np.exp(-((np.subtract.outer(positions, np.arange(count)) / width) ** 2))
-    return np.where(heights > 1e-5, heights, 0)
-
-
-def along_axes(matrices: list[np.ndarray], field: np.ndarray) -> np.ndarray:
-    """A field shaped (slice, row, column, channel) with one matrix applied along each of its first three axes."""
-    first, second, third = matrices
-    slices, rows, _, channels = field.shape
-    field = (third @ field).reshape(slices, rows, -1)
-    return np.asarray(first @ (second @ field).reshape(slices, -1)).reshape(len(first), len(second), -1, channels)
 
 
 def _means(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
