@@ -17,6 +17,7 @@ set(MODULE_PYTHON_SCRIPTS
   cli/report.py
   core/__init__.py
   core/checks.py
+  core/flags.py
   core/metal.py
   core/organs.py
   core/patient.py
@@ -26,12 +27,13 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/__init__.py
   distmatch/bone.py
   distmatch/cases.py
+  distmatch/day.py
   distmatch/demo.py
-  distmatch/files.py
   distmatch/gas.py
   distmatch/global_fit.py
   distmatch/guides.py
   distmatch/histograms.py
+  distmatch/jobs.py
   distmatch/least_squares.py
   distmatch/model.py
   distmatch/motion.py
@@ -53,7 +55,7 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/between_mris.py
   fusion/carrying.py
   fusion/deformation.py
-  fusion/files.py
+  fusion/jobs.py
   fusion/pairs.py
   fusion/pipeline.py
   fusion/registration.py
@@ -114,9 +116,9 @@ set(MODULE_PYTHON_SCRIPTS
   linked/__init__.py
   linked/cases.py
   linked/energy.py
-  linked/files.py
   linked/fitting.py
   linked/intensity.py
+  linked/jobs.py
   linked/model.py
   linked/placement.py
   linked/pose.py
@@ -155,8 +157,8 @@ set(MODULE_PYTHON_SCRIPTS
   study/courses.py
   study/daily_batch.py
   study/daily_validation.py
-  study/evaluation.py
   study/folds.py
+  study/jobs.py
   study/ledger.py
   study/linked_batch.py
   study/linked_validation.py

@@ -83,7 +83,13 @@ class Fusing(Part):
 
     async def _carry(self) -> None:
         parameters = self.parameters
-        carried = self.logic.carry.job(parameters.to_carry, parameters.transform, parameters.mri, parameters.ct)
+        carried = self.logic.carry.job(
+            parameters.to_carry,
+            parameters.transform,
+            parameters.mri,
+            parameters.ct,
+            allow_different_patient=parameters.allow_different_patient,
+        )
         parameters.result = await carried
         scroll_to(self.ui.reviewStep, to_top=True)
 

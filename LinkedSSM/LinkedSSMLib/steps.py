@@ -7,9 +7,9 @@ from functools import partial
 
 from LinkedSSMLib.fusing import Fusing
 from shapecontour import linked
+from shapecontour.core.organs import PROSTATE
 from shapecontour.io.cohort import FILE_COLUMNS
-from shapecontour.linked.training import FEWEST_CASES
-from shapecontour.scene.cases import GLAND
+from shapecontour.linked.jobs import FEWEST_CASES
 from shapecontour.scene.jobs import Job
 from shapecontour.scene.markups import add_point_list, placed
 from shapecontour.scene.models import summary_of
@@ -43,7 +43,7 @@ class LinkedModelPart(ModelPart):
 
 
 class LinkedTraining(TrainingPart):
-    ORGANS = (GLAND,)
+    ORGANS = (PROSTATE.name,)
 
     def __init__(self, panel: Panel, into: Widget) -> None:
         super().__init__(panel, into)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
+from shapecontour.io.cases import Reading
 from shapecontour.io.structures import read_case
 from Testing.benchmarks.common import SHARED
 
@@ -26,15 +26,15 @@ class Course:
 
     def drawn(self, days):
         paths = [(self.day(day) / "ct.nii.gz", self.day(day) / "labels.nii.gz") for day in days]
-        return distmatch.CaseFiles(paths, labels=LABELS)
+        return [Reading(labels=LABELS).organs(*pair) for pair in paths]
 
     def exact(self, day):
         return distmatch.Case(*read_case(self.day(day) / "ct.nii.gz", self.day(day) / "truth.nii.gz", LABELS))
 
     def models(self):
         """By their number of scans: the models of day 0 and of days 0 to 9."""
-        first = finish(distmatch.train(self.drawn([0])))
-        return {1: first, 10: finish(distmatch.train(self.drawn(range(1, 10)), first))}
+        first = distmatch.train(self.drawn([0]))
+        return {1: first, 10: distmatch.train(self.drawn(range(1, 10)), first)}
 
 
 def add_tuning_switch(parser):

@@ -8,7 +8,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import agreement, dice
 from Testing.benchmarks.common import SHARED, parser_for, print_table
 from Testing.benchmarks.courses import LABELS, TEST_DAYS, add_tuning_switch, courses
@@ -43,7 +42,7 @@ def run_ours(course, models, scores, seconds):
         ct, truth = course.exact(day)
         for name, (scans, method) in OURS.items():
             started = time.perf_counter()
-            result = finish(distmatch.segment(ct, models[scans], method))
+            result = distmatch.segment(ct, models[scans], method)
             masks = [structure.region.mask(ct.grid) for structure in result.structures]
             seconds[name].append(time.perf_counter() - started)
             exact = [structure.region.mask(ct.grid) for structure in truth]
@@ -59,10 +58,10 @@ def drawing_error(course):
 def run_papers_experiment(course, measures):
     for title, organs in (("prostate alone", 1), ("prostate and rectum", 2)):
         cases = [distmatch.Case(ct, structures[:organs]) for ct, structures in course.drawn(range(10))]
-        model = finish(distmatch.train(cases))
+        model = distmatch.train(cases)
         for ct, truth in map(course.exact, TEST_DAYS):
             for method in ("mean", "global", "regional"):
-                for found, exact in zip(finish(distmatch.segment(ct, model, method)).structures, truth, strict=False):
+                for found, exact in zip(distmatch.segment(ct, model, method).structures, truth, strict=False):
                     scored = agreement(found.region, exact.region, ct.grid)
                     measures[title, found.name, method].append([getattr(scored, name) for name in PAPER_MEASURES])
 

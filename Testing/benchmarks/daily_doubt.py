@@ -6,7 +6,6 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.remeshing import even_surface
@@ -31,13 +30,13 @@ def trials(course, other_patient):
     last = TEST_DAYS[course.seed % 5]
     yield "Another patient", other_patient.exact(last), models
     planning, today = (reconstructed_implant(case, rng) for case in (course.drawn([0])[0], days[last]))
-    yield "Hip implant on the planning scan too", today, {1: finish(distmatch.train([planning]))}
+    yield "Hip implant on the planning scan too", today, {1: distmatch.train([planning])}
 
 
 def scored(case, model):
     """The result, or None if refused, and the Dice of each contour as it is written, against the whole organ."""
     try:
-        result = finish(distmatch.segment(case.image, model))
+        result = distmatch.segment(case.image, model)
     except InputError:
         return None, [0.0] * len(case.structures)
     grids = [exact.region.field.grid.padded(30) for exact in case.structures]

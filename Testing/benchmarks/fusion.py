@@ -8,7 +8,6 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 
 from shapecontour import fusion
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
@@ -61,7 +60,7 @@ def clocked(job):
 
 
 def fused(mri, ct, **options):
-    result, seconds = clocked(lambda: finish(fusion.fuse(mri, ct, **options)))
+    result, seconds = clocked(lambda: fusion.fuse(mri, ct, **options))
     return lambda points: fusion.to_mri(points, result.transform), seconds, bool(result.flags)
 
 
@@ -131,9 +130,9 @@ def outcome(trial):
     gland = trial.gland
     try:
         if trial.transform:
-            result = finish(fusion.review_transform(trial.transform, trial.mri, trial.ct, gland=gland))
+            result = fusion.review_transform(trial.transform, trial.mri, trial.ct, gland=gland)
         else:
-            result = finish(fusion.fuse(trial.mri, trial.ct, gland=gland, **trial.options))
+            result = fusion.fuse(trial.mri, trial.ct, gland=gland, **trial.options)
     except InputError:
         return 0.0, True
     if trial.truth is None:

@@ -8,10 +8,10 @@ A pair's MRI appearance comes from the fold model that never saw its gland. Resu
 from dataclasses import dataclass, replace
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
+from shapecontour.core.progress import run_steps
 from shapecontour.geometry.measures import agreement
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow
-from shapecontour.io.structures import read_one_structure
 from shapecontour.linked import CT, MRI
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.shapes import Aligned, ShapeModel
@@ -44,14 +44,14 @@ class Pair:
     def read(cls, folder):
         row = CohortRow(folder.name.rpartition("_")[2], 0, **{column: folder / name for column, name in FILES.items()})
         case = linked.read_case(row, "fused")
-        case = replace(case, ct_gland=read_one_structure(folder / "ct_mask.nii.gz", case.ct))
-        glands = {MRI: case.mri_gland, "expert": case.ct_gland, "fused": finish(fused_case(case))[0].ct_gland}
+        case = replace(case, ct_gland=Reading().gland(case.ct, folder / "ct_mask.nii.gz")[1])
+        glands = {MRI: case.mri_gland, "expert": case.ct_gland, "fused": run_steps(fused_case(case))[0].ct_gland}
         parts = {}
         for modality in (MRI, CT):
             scan, gland = case.outlined(modality)
             part = Neighbourhood.of(scan, gland.region.centroid, modality)
             parts[modality] = part, gland.region.mask(part.image.grid)
-        truth = read_one_structure(folder / "ct_truth.nii.gz", case.ct).region
+        truth = Reading().gland(case.ct, folder / "ct_truth.nii.gz")[1].region
         return cls(case, truth, {name: Aligned.of(gland.region) for name, gland in glands.items()}, parts)
 
 
@@ -74,10 +74,10 @@ def contours(pair, models):
     case, centre = pair.case, pair.truth.centroid
 
     def segment(kind, *arguments, **options):
-        return finish(linked.segment(case.mri, case.ct, models[kind], *arguments, **options))
+        return linked.segment(case.mri, case.ct, models[kind], *arguments, **options)
 
     def by_route(result, route):
-        return linked.correct(replace(result, placement=replace(result.placement, route=route))).ct.region
+        return replace(result.outcome.placement, route=route).on_ct(result.mri.region, result.outcome.fit.shape)
 
     fused = segment("fused")
     expert = segment("expert", transform=fused.transform)
@@ -94,7 +94,7 @@ def contours(pair, models):
     yield (
         "CT-only model, true centre",
         None,
-        finish(linked.segment(None, case.ct, models["ct"], ct_centre=centre)).ct.region,
+        linked.segment(None, case.ct, models["ct"], ct_centre=centre).ct.region,
     )
     mean_shape = models["expert"].mean_shape
     yield "Mean shape, true centres", mean_shape(centres["mri_centre"]), mean_shape(centre, CT)

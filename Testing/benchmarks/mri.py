@@ -13,7 +13,6 @@ from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.measures import agreement, dice
 from Testing.benchmarks.common import parser_for, print_table
@@ -33,7 +32,7 @@ def summary(scores):
 
 
 def contour(scan, model, *arguments, **options):
-    return finish(linked.segment(scan, None, model, *arguments, **options))
+    return linked.segment(scan, None, model, *arguments, **options)
 
 
 def accuracy(title, cases, model_for):
@@ -46,7 +45,7 @@ def accuracy(title, cases, model_for):
         seconds.append(time.process_time() - started)
         found = {
             "`learned`, no click": results[-1].mri.region,
-            "Its fitted model shape alone": results[-1].fit.shape,
+            "Its fitted model shape alone": results[-1].outcome.fit.shape,
             "`intensity`, from the true centre": contour(
                 case.mri, model, "intensity", mri_centre=truth.centroid
             ).mri.region,

@@ -9,7 +9,6 @@ import time
 import numpy as np
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import dice
 from shapecontour.io.images import read_image
 from Testing.benchmarks.common import DATA, parser_for, peer_python, print_table
@@ -70,14 +69,14 @@ def command_rows(work, out):
 
 def interactive_rows(work):
     course, steps = Course(work, "003", 713), []
-    result = finish(distmatch.segment(course.exact(10).image, finish(distmatch.train(course.drawn([0])))), steps.append)
+    result = distmatch.segment(course.exact(10).image, distmatch.train(course.drawn([0])), progress=steps.append)
     started, frames = time.perf_counter(), [step for step in steps if step.surfaces]
     for frame in frames:
         for region in frame.surfaces.values():
             region.surface().to_polydata()
     yield ["A live frame's three VTK meshes", "", "", f"{(time.perf_counter() - started) / len(frames):.3f}", ""]
     gland = result.structures[0].region
-    corrected = finish(distmatch.correct(result, {"Prostate": gland.vertices[:1] + 4 * gland.normals[:1]}))
+    corrected = distmatch.correct(result, {"Prostate": gland.vertices[:1] + 4 * gland.normals[:1]})
     yield ["`distmatch.correct`", "One point", "", f"{corrected.seconds:.2f}", ""]
 
 

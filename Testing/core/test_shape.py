@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shapecontour.core.progress import Progress, finish, portion
+from shapecontour.core.progress import Progress, portion, run_steps
 from shapecontour.geometry.components import principal_components
 from shapecontour.geometry.correction import bent_through
 from shapecontour.geometry.crossing import crossing_triangles
@@ -43,5 +43,5 @@ def test_a_portion_rescales_progress_and_passes_the_result_on():
         return "done"
 
     seen = []
-    assert finish(portion(job(), 0.2, 0.6), seen.append) == "done"
+    assert run_steps(portion(job(), 0.2, 0.6), seen.append) == "done"
     assert [progress.fraction for progress in seen] == [pytest.approx(0.4)]

@@ -1,7 +1,6 @@
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.geometry.measures import dice
 from shapecontour.phantom.course import phantom_day
 
@@ -18,17 +17,17 @@ def today(days):
 
 @pytest.fixture(scope="session")
 def planning_model(days):
-    return finish(distmatch.train(days[:1]))
+    return distmatch.train(days[:1])
 
 
 @pytest.fixture(scope="session")
 def model(days, planning_model):
-    return finish(distmatch.train(days[1:4], planning_model))
+    return distmatch.train(days[1:4], planning_model)
 
 
 @pytest.fixture(scope="session")
 def result(today, model):
-    return finish(distmatch.segment(today.image, model))
+    return distmatch.segment(today.image, model)
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import overview_of
+from shapecontour.distmatch.summary import shift_in_words
 from shapecontour.geometry.crossing import crossing_triangles
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -18,7 +18,7 @@ from shapecontour.geometry.solids import ellipsoid
 
 
 def contoured(image, model):
-    return finish(distmatch.segment(image, model))
+    return distmatch.segment(image, model)
 
 
 def fine_masks(structures):
@@ -28,7 +28,7 @@ def fine_masks(structures):
 
 def test_a_new_day_is_contoured_far_better_than_by_the_mean_shape(today, model, result, scores):
     assert min(scores(result)) > 0.96
-    assert min(scores(finish(distmatch.segment(today.image, model, "mean")))) < 0.88
+    assert min(scores(distmatch.segment(today.image, model, "mean"))) < 0.88
     assert result.flags == ()
 
 
@@ -48,7 +48,7 @@ def test_organs_stay_apart_and_no_surface_crosses_itself(result):
 
 def test_every_step_can_be_drawn_where_the_organs_are(today, model, result):
     steps = []
-    finish(distmatch.segment(today.image, model), steps.append)
+    distmatch.segment(today.image, model, progress=steps.append)
     assert [step.fraction for step in steps] == sorted(step.fraction for step in steps)
     assert np.allclose(steps[-1].surfaces["Bladder"].centroid, result.structures[2].region.centroid, atol=0.3)
 
@@ -66,7 +66,7 @@ def test_shifts_are_relative_to_bone_and_in_anatomical_words(days, today, model,
     for planned, exact in zip(days[0].structures, today.structures, strict=True):
         moved = exact.region.surface().transformed(to_model).centroid - planned.region.centroid
         assert np.allclose(result.shifts[exact.name], moved, atol=0.8)
-    assert distmatch.shift_in_words(np.array([1.0, -2, 3])) == "1.0 mm left, 2.0 mm anterior, 3.0 mm superior"
+    assert shift_in_words(np.array([1.0, -2, 3])) == "1.0 mm left, 2.0 mm anterior, 3.0 mm superior"
     assert "not a couch correction" in distmatch.summarise(result)["shift_note"]
 
 
@@ -95,7 +95,7 @@ def test_margins_stay_nested_and_paired_or_bony_structures_follow_their_tissue(d
         return distmatch.Case(painted, [case.structures[0], *margins, *others])
 
     image, exact = with_more(today)
-    found = contoured(image, finish(distmatch.train([with_more(days[0])]))).structures
+    found = contoured(image, distmatch.train([with_more(days[0])])).structures
     prostate, ctv, ptv = fine_masks(found[:3])
     assert not (prostate & ~ctv).any()
     assert not (ctv & ~ptv).any()
@@ -113,9 +113,7 @@ def test_an_organs_contents_may_change(organ, hounsfield, today, model, scores):
 def test_contrast_on_the_planning_scan_alone_does_no_harm(days, today, scores):
     image, structures = days[0]
     inside = ndimage.binary_erosion(structures[2].region.mask(image.grid), np.ones((1, 3, 3)), 2)
-    model = finish(
-        distmatch.train([distmatch.Case(image.with_values(np.where(inside, 400, image.values)), structures)])
-    )
+    model = distmatch.train([distmatch.Case(image.with_values(np.where(inside, 400, image.values)), structures)])
     found = contoured(today.image, model)
     assert min(scores(found)) > 0.92
     assert found.flags == ()
@@ -131,11 +129,11 @@ def test_a_correction_passes_through_the_points_and_can_be_undone(result):
     gland = result.structures[0].region
     chosen = [gland.vertices[:, 0].argmax(), gland.vertices[:, 2].argmax()]
     points = gland.vertices[chosen] + gland.normals[chosen] * [[5], [3]]
-    corrected = finish(distmatch.correct(result, {"Prostate": points}))
+    corrected = distmatch.correct(result, {"Prostate": points})
     assert np.abs(corrected.structures[0].region.signed_distance(points)).max() < 0.6
     assert [each.corrected for each in corrected.structures] == [True, False, False]
     assert not any((first & second).any() for first, second in combinations(fine_masks(corrected.structures), 2))
-    undone = finish(distmatch.correct(corrected, {}))
+    undone = distmatch.correct(corrected, {})
     assert np.array_equal(undone.structures[0].region.vertices, gland.vertices)
 
 

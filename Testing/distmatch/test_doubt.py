@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.geometry.source import Source
@@ -13,7 +12,7 @@ from Testing.benchmarks.daily_variants import reconstructed_implant
 
 
 def flags_of(image, model, **options):
-    return " ".join(finish(distmatch.segment(image, model, **options)).flags)
+    return " ".join(distmatch.segment(image, model, **options).flags)
 
 
 def slices(image, low, high):
@@ -55,7 +54,7 @@ def test_metal_is_flagged(order, today, model):
 
 def test_streaks_that_the_planning_scan_lacked_are_overcome(today, model, scores):
     streaked = reconstructed_implant(today, np.random.default_rng(0)).image
-    assert min(scores(finish(distmatch.segment(streaked, model)))) > 0.95
+    assert min(scores(distmatch.segment(streaked, model))) > 0.95
 
 
 def test_a_missing_organ_is_flagged(today, model):
@@ -70,4 +69,4 @@ def test_a_scans_own_problems_become_flags(today, model):
 
 def test_a_correction_far_from_its_organ_is_refused(result):
     with pytest.raises(InputError, match="from Prostate"):
-        finish(distmatch.correct(result, {"Prostate": result.structures[0].region.centroid + 100}))
+        distmatch.correct(result, {"Prostate": result.structures[0].region.centroid + 100})

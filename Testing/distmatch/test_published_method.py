@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.distmatch import histograms
 from shapecontour.distmatch.rings import corresponding_rings, ring_mesh
 from shapecontour.errors import InputError
@@ -63,13 +62,13 @@ def test_rings_lie_on_the_drawn_surface_and_start_at_its_front():
 
 def test_the_descent_lowers_its_cost_and_improves_on_the_mean_shape(today, model, scores):
     steps = []
-    found = finish(distmatch.segment(today.image, model, "global"), steps.append)
+    found = distmatch.segment(today.image, model, "global", progress=steps.append)
     costs = [step.cost for step in steps if step.cost is not None]
     assert len(costs) > 1
     assert costs == sorted(costs, reverse=True)
-    assert np.mean(scores(found)) > np.mean(scores(finish(distmatch.segment(today.image, model, "mean"))))
+    assert np.mean(scores(found)) > np.mean(scores(distmatch.segment(today.image, model, "mean")))
 
 
 def test_one_scan_is_refused(today, planning_model):
     with pytest.raises(InputError, match="two or more scans"):
-        finish(distmatch.segment(today.image, planning_model, "global"))
+        distmatch.segment(today.image, planning_model, "global")

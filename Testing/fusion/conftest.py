@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from shapecontour import fusion
-from shapecontour.core.progress import finish
 from shapecontour.phantom.pair import PhantomPair
 
 
@@ -13,7 +12,7 @@ def pair():
 
 @pytest.fixture(scope="session")
 def automatic(pair):
-    return finish(fusion.fuse(pair.mri, pair.ct, gland=pair.mri_gland.region))
+    return fusion.fuse(pair.mri, pair.ct, gland=pair.mri_gland.region)
 
 
 @pytest.fixture(scope="session")

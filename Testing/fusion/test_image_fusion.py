@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from scipy.stats import entropy
 
 from shapecontour import fusion
-from shapecontour.core.progress import finish
+from shapecontour.core.progress import run_steps
 from shapecontour.errors import InputError
 from shapecontour.fusion.between_mris import BINS, align_mris, mutual_information
 from shapecontour.geometry.grid import Grid
@@ -21,7 +21,7 @@ from Testing.benchmarks.fusion_trials import moved, roughened, slab, turn, with_
 
 
 def fused(mri, ct, **options):
-    return finish(fusion.fuse(mri, ct, **options))
+    return fusion.fuse(mri, ct, **options)
 
 
 def mentions(result, words):
@@ -38,7 +38,9 @@ def test_automatic_fusion_finds_the_known_deformation(pair, automatic, target_er
 
 def test_the_same_scans_give_the_same_transform_and_progress_only_rises(pair, automatic, gland_points):
     seen = []
-    again = finish(fusion.fuse(pair.mri, pair.ct, gland=pair.mri_gland.region), lambda step: seen.append(step.fraction))
+    again = fusion.fuse(
+        pair.mri, pair.ct, gland=pair.mri_gland.region, progress=lambda step: seen.append(step.fraction)
+    )
     assert np.array_equal(*(fusion.to_mri(gland_points, result.transform) for result in (again, automatic)))
     assert len(seen) > 8
     assert seen == sorted(seen)
@@ -82,7 +84,7 @@ def test_two_mris_are_aligned_through_a_known_affine_change(pair):
     change, shift = turn(4, -3, 2) @ np.diag([1.04, 0.97, 1.0]), np.array([80, -30, 55])
     grid = Grid.covering(pair.mri.grid.corners() + shift, (4, 1, 1), margin=-8)
     back = sitk.AffineTransform(change.ravel().tolist(), (-change @ shift).tolist())
-    matrix, correlation = finish(align_mris(pair.mri, pair.mri.resampled(grid, back)))
+    matrix, correlation = run_steps(align_mris(pair.mri, pair.mri.resampled(grid, back)))
     probes = np.random.default_rng(0).uniform(-30, 30, (50, 3))
     assert np.linalg.norm(fusion.to_mri(apply_affine(matrix, probes), back) - probes, axis=1).max() < 0.5
     assert correlation > 0.9
@@ -114,7 +116,9 @@ def test_scans_that_are_certainly_wrong_are_refused(pair):
     ):
         with pytest.raises(InputError, match=message):
             fused(*scans, **options)
-    assert not fused(pair.mri, stranger, allow_different_patient=True).flags
+    assert [flag.code for flag in fused(pair.mri, stranger, allow_different_patient=True).flags] == [
+        "different-patient"
+    ]
 
 
 def test_a_ct_that_cuts_the_gland_is_flagged_and_one_that_misses_it_is_refused(pair):
@@ -134,7 +138,7 @@ def test_faults_of_the_ct_are_flagged_by_name(pair):
 def test_another_patients_anatomy_is_flagged(pair):
     other = PhantomPair(2)
     assert mentions(fused(pair.mri, other.ct, allow_different_patient=True), "bones of the MRI do not fit")
-    assert fused(pair.mri, pair.ct, planning_mri=other.planning_mri, allow_different_patient=True).flags
+    assert len(fused(pair.mri, pair.ct, planning_mri=other.planning_mri, allow_different_patient=True).flags) > 1
 
 
 def test_two_mris_that_differ_in_scale_are_flagged(pair):
@@ -143,9 +147,9 @@ def test_two_mris_that_differ_in_scale_are_flagged(pair):
 
 
 def test_a_transform_that_the_user_brings_is_kept_and_flagged_if_the_images_disagree(pair, automatic):
-    assert not finish(fusion.review_transform(automatic.transform, pair.mri, pair.ct)).flags
+    assert not fusion.review_transform(automatic.transform, pair.mri, pair.ct).flags
     slipped = sitk.CompositeTransform([sitk.TranslationTransform(3, (0, 0, 8)), automatic.transform])
-    reviewed = finish(fusion.review_transform(slipped, pair.mri, pair.ct))
+    reviewed = fusion.review_transform(slipped, pair.mri, pair.ct)
     assert reviewed.transform is slipped
     assert mentions(reviewed, "puts the gland 8 mm")
 

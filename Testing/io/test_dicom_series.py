@@ -107,7 +107,7 @@ def test_a_series_is_found_in_sub_folders_among_other_files(tmp_path, command):
 
 def test_several_series_are_listed_and_a_structure_set_picks_its_own(tmp_path, drawn, command):
     folder = save_series(ct_slices() + ct_slices(HEIGHTS[2:], series=OTHER_SERIES), tmp_path / "both")
-    with pytest.raises(InputError, match=r"2 series.*--series.*series 3 .*14 slice.*series 4 .*12 slice"):
+    with pytest.raises(InputError, match=r"2 series: series 3 .*14 slice.*series 4 .*12 slice.*pass series='3'"):
         read_image(folder)
     with pytest.raises(InputError, match="no series 9"):
         read_image(folder, "9")

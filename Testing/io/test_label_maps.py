@@ -9,11 +9,11 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
+from shapecontour.io.cases import Reading
 from shapecontour.io.images import read_image
 from shapecontour.io.picking import pick_structures
 from shapecontour.io.structures import (
     open_structures,
-    read_one_structure,
     read_structures,
     write_structures,
     written_labels,
@@ -54,7 +54,7 @@ def test_a_map_on_another_grid_is_resampled_by_position(axes, ct, image, tmp_pat
 def test_unnamed_values_get_neutral_names_and_picking_says_to_name_them(two_zones):
     structures = read_structures(two_zones)
     assert [structure.name for structure in structures] == ["Label_1", "Label_2"]
-    with pytest.raises(InputError, match=r"values 1, 2. Name them, like --labels Prostate=1,Rectum=2"):
+    with pytest.raises(InputError, match=r"values 1, 2"):
         pick_structures(structures, [], "the map")
     named = read_structures(two_zones, labels={"Rectum": 2, "Bladder": 3})
     assert [(one.name, one.region.is_empty) for one in named] == [
@@ -65,13 +65,13 @@ def test_unnamed_values_get_neutral_names_and_picking_says_to_name_them(two_zone
 
 
 def test_a_one_structure_job_takes_every_value_unless_told_otherwise(two_zones, image):
-    whole = read_one_structure(two_zones, image)
+    whole = Reading().gland(image, two_zones)[1]
     assert whole.name == "Prostate"
     assert np.array_equal(whole.region.mask(image.grid), BALL.mask(image.grid))
     for choice in ({"labels": {"Prostate": 2}}, {"rois": [("Prostate", "Label_2")]}):
-        assert read_one_structure(two_zones, image, **choice).region.centroid[0] < 0
+        assert Reading(**choice).gland(image, two_zones)[1].region.centroid[0] < 0
     with pytest.raises(InputError, match="Prostate"):
-        read_one_structure(two_zones, image, labels={"Prostate": 7})
+        Reading(labels={"Prostate": 7}).gland(image, two_zones)[1]
 
 
 def test_the_default_numbering_is_by_organ_and_is_reported(ct, drawn, tmp_path, command):

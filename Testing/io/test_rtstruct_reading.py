@@ -10,9 +10,10 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.io import limits
+from shapecontour.io.cases import Reading
 from shapecontour.io.images import read_image
 from shapecontour.io.picking import pick_structures
-from shapecontour.io.structures import read_case, read_one_structure, read_structures
+from shapecontour.io.structures import read_case, read_structures
 
 RINGS = {
     "nested": cylinder(12) + cylinder(6),
@@ -170,11 +171,11 @@ def test_synonyms_are_matched_and_shown_and_keep_their_own_name(drawn, command):
 def test_among_several_candidates_the_user_picks(drawn, image):
     path = drawn({"Bladder": cylinder(5), "vescica": cylinder(9), "Prostate": [], "Próstata": cylinder()})
     structures = read_structures(path)
-    with pytest.raises(InputError, match=r"several candidates for Bladder: Bladder, vescica. .*--roi"):
+    with pytest.raises(InputError, match=r"several candidates for Bladder: Bladder, vescica\. Rename"):
         pick_structures(structures, [], "the set")
     [(key, picked)] = pick_structures(structures, [("Bladder", "VESCICA")], "the set").items()
     assert (key, picked.name, picked.region) == ("Bladder", "Bladder", structures[1].region)
-    assert read_one_structure(path, image).name == "Próstata"
+    assert Reading().gland(image, path)[1].name == "Próstata"
     with pytest.raises(InputError, match=r"no structure named CTV. It holds Bladder, vescica, Prostate \(empty\)"):
         pick_structures(structures, [("CTV", "CTV")], "the set")
 
@@ -211,7 +212,7 @@ def test_every_planning_systems_files_open(shared, command):
     for folder in sorted((shared / "data/dicom").iterdir()):
         listed = command("inspect", folder)
         assert listed["problems"] == [], folder
-        assert listed["series"] or listed["structure_sets"]
+        assert listed["series"] or listed["structure_sets"] or listed["other_dicom"] == {"REG": 1}
         assert not any("problem" in series for series in listed["series"])
         assert all(any(one["volume_cc"] > 0 for one in found["structures"]) for found in listed["structure_sets"])
 

@@ -3,7 +3,6 @@ from functools import cache
 import pytest
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
 from shapecontour.phantom.pair import PhantomPair
 
 
@@ -28,7 +27,7 @@ def cases(phantom):
 
 @pytest.fixture(scope="session")
 def expert_model(cases):
-    return finish(linked.train(cases, "expert"))
+    return linked.train(cases, "expert")
 
 
 @pytest.fixture(scope="session")

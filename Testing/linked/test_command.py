@@ -1,9 +1,10 @@
 import pytest
 
+from shapecontour.io.cases import Reading
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import write_landmarks
-from shapecontour.io.structures import open_structures, read_one_structure, write_structures
+from shapecontour.io.structures import open_structures, write_structures
 from shapecontour.io.volumes import write_volume
 
 
@@ -20,7 +21,7 @@ def test_one_command_takes_an_mri_and_a_ct_to_an_rtstruct_on_the_ct(command, cli
     report = command(*arguments)
     assert (report["flags"], report["route"]) == ([], "carried")
     assert report["seconds"] > 0
-    written = read_one_structure(tmp_path / "rs.dcm", read_image(clinic / "ct"))
+    written = Reading().gland(read_image(clinic / "ct"), tmp_path / "rs.dcm")[1]
     assert overlap(written, patient.ct_gland, patient.ct) > 0.85
     assert "already exists" in command(*arguments)["error"]
 
@@ -53,16 +54,22 @@ def test_a_fused_model_is_trained_from_a_table_and_used(command, phantom, clinic
     centre = patient.ct_gland.region.centroid
     report = command("lssm", "segment", *scans, "--model", tmp_path / "fused.model", "--ct-centre", *centre)
     assert report["route"] == "linked"
-    assert overlap(read_one_structure(tmp_path / "ct.seg.nrrd", patient.ct), patient.ct_gland, patient.ct) > 0.85
+    assert overlap(Reading().gland(patient.ct, tmp_path / "ct.seg.nrrd")[1], patient.ct_gland, patient.ct) > 0.85
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--mri m", "Give --mri with --out"),
-        ("--mri m --out a.nrrd --ct c", "go together"),
-        ("--mri m --out a.nrrd --ct c --ct-out ./a.nrrd", "the same file"),
+        ("--mri m", "give --out OUT"),
+        ("--mri m --out a.nrrd --ct c", "give --ct-out OUT"),
     ],
 )
 def test_outputs_that_do_not_match_the_scans_are_refused(command, arguments, cause):
     assert cause in command("lssm", "segment", *arguments.split())["error"]
+
+
+def test_both_contours_cannot_go_to_one_file(clinic, command, tmp_path):
+    outputs = ("--out", tmp_path / "a.nrrd", "--ct-out", tmp_path / "A.nrrd")
+    assert (
+        "the same file" in command("lssm", "segment", "--mri", clinic / "mri", "--ct", clinic / "ct", *outputs)["error"]
+    )

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
+from shapecontour.core.progress import run_steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
@@ -41,14 +41,14 @@ def test_every_gradient_agrees_with_finite_differences():
 
 def test_learning_finds_an_unseen_gland_and_repeats_exactly(cases, patient):
     scans = [(case.mri, case.mri_gland.region) for case in cases[:2]]
-    networks = finish(learn_networks(scans, linked.Recipe((4,), 1, (6, 12, 12), 120)))
+    networks = run_steps(learn_networks(scans, linked.Recipe((4,), 1, (6, 12, 12), 120)))
     scan, gland = views.prepared(patient.mri), patient.mri_gland.region
     grid = views.close_up_grid(scan.grid, views.Extent.of(gland.mask(scan.grid), scan.grid))
     features = views.features(scan.resampled(grid).values, scan.grid.contains(grid.points()))
     assert (
         dice(network.ForwardPass(networks.close_up, features).log_odds > 0, gland.mask(views.output_grid(grid))) > 0.7
     )
-    first, second = (finish(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
+    first, second = (run_steps(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
     assert all(np.array_equal(array, second.close_up[name]) for name, array in first.close_up.items())
 
 

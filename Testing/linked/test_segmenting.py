@@ -6,17 +6,16 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
+from shapecontour.io.cases import Reading
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import read_one_structure
 
 
 def segment(*arguments, **options):
-    return finish(linked.segment(*arguments, **options))
+    return linked.segment(*arguments, **options)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +53,7 @@ def test_the_gland_is_found_far_off_centre_in_a_wide_scan_and_the_bladder_is_lef
 @pytest.mark.parametrize("tilt", [0, 20])
 def test_the_zeros_around_a_resampled_scan_are_not_taken_for_tissue(shared, overlap, tilt):
     scan = read_image(shared / "data/mri/nci00/t2.nii.gz")
-    gland = read_one_structure(shared / "data/mri/nci00/mask.nii.gz", scan)
+    gland = Reading().gland(scan, shared / "data/mri/nci00/mask.nii.gz")[1]
     directions = scan.grid.directions @ Rotation.from_euler("x", tilt, degrees=True).as_matrix()
     padded = scan.resampled(Grid.covering(scan.grid.centre, (3, 1, 1), (80, 130, 130), directions), outside=0)
     assert overlap(segment(padded).mri, gland, scan) > 0.87
@@ -63,7 +62,7 @@ def test_the_zeros_around_a_resampled_scan_are_not_taken_for_tissue(shared, over
 def test_a_real_scan_from_another_hospital_is_contoured(shared, overlap):
     folder = shared / "data/mri_endorectal/promise38"
     scan = read_image(folder / "t2.nii.gz")
-    assert overlap(segment(scan).mri, read_one_structure(folder / "mask.nii.gz", scan), scan) > 0.8
+    assert overlap(segment(scan).mri, Reading().gland(scan, folder / "mask.nii.gz")[1], scan) > 0.8
 
 
 def test_the_intensity_method_recovers_from_a_centre_that_is_off(patient, expert_model, overlap):
@@ -76,7 +75,7 @@ def test_the_intensity_method_recovers_from_a_centre_that_is_off(patient, expert
 
 def test_a_centre_on_the_ct_places_the_linked_shape_and_both_surfaces_evolve(patient, expert_model, overlap):
     centre, seen = patient.ct_gland.region.centroid, []
-    result = finish(linked.segment(patient.mri, patient.ct, expert_model, ct_centre=centre), seen.append)
+    result = linked.segment(patient.mri, patient.ct, expert_model, ct_centre=centre, progress=seen.append)
     assert (result.route, result.transform) == ("linked", None)
     assert np.allclose(result.ct.region.centroid, centre)
     assert overlap(result.ct, patient.ct_gland, patient.ct) > 0.85
@@ -142,7 +141,7 @@ def test_mistakes_are_refused_with_their_cause(patient, phantom, shipped):
     in_metres = replace(mri, grid=replace(mri.grid, axes=mri.grid.axes / 1000))
     for options, cause in (
         ({"mri": ct}, "has modality CT"),
-        ({"mri": replace(ct, source=Source("ct.nii"))}, "ct.nii outputs like a CT"),
+        ({"mri": replace(ct, source=Source("ct.nii"))}, "ct.nii looks like a CT"),
         ({"mri": mri.with_values(0 * mri.values)}, "blank"),
         ({"mri": in_metres}, "Check its voxel size"),
         ({"ct": ct}, "Give the patient's MRI"),

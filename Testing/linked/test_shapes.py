@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from shapecontour.core.progress import finish
+from shapecontour.core.progress import run_steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
@@ -54,7 +54,7 @@ def test_weights_fitted_on_the_mri_give_the_linked_shape_and_size_on_the_ct(oppo
     basis, on_mri, on_ct = opposed.by_modality[MRI], pear(0.3, 1.15), pear(-0.3, 1.15 * 1.1)
     start = Shape(basis, np.zeros(len(basis.components.modes)), Pose(np.array([3.0, -2, 2]), basis.strain))
     costs = []
-    fitted = finish(fit_shape(start, evidence_for(on_mri), 150, MRI), lambda progress: costs.append(progress.cost))
+    fitted = run_steps(fit_shape(start, evidence_for(on_mri), 150, MRI), lambda progress: costs.append(progress.cost))
     assert costs == sorted(costs, reverse=True)
     assert dice(fitted.mask(GRID), on_mri.mask(GRID)) > 0.96
     linked = opposed.linked_surface(fitted.surface(), fitted)
@@ -66,7 +66,7 @@ def test_weights_fitted_on_the_mri_give_the_linked_shape_and_size_on_the_ct(oppo
 def test_weights_stay_within_three_standard_deviations():
     basis = ShapeModel.of({MRI: [Aligned.of(pear(taper)) for taper in (-0.08, 0, 0.08)]}).by_modality[MRI]
     start = Shape(basis, np.zeros(len(basis.components.modes)), Pose.of(pear(0.7)))
-    assert np.abs(finish(fit_shape(start, evidence_for(pear(0.7)), 30, MRI)).weights).max() == pytest.approx(3)
+    assert np.abs(run_steps(fit_shape(start, evidence_for(pear(0.7)), 30, MRI)).weights).max() == pytest.approx(3)
 
 
 def test_the_energy_gradient_agrees_with_finite_differences(shipped):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from shapecontour import linked
-from shapecontour.core.progress import finish
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
@@ -23,22 +22,22 @@ def test_six_patients_build_on_the_shipped_appearance(expert_model, shipped):
 
 
 def test_a_fused_model_needs_no_ct_outlines_and_learns_the_experts_ct_shape(cases):
-    fused = finish(linked.train([replace(case, ct_gland=None) for case in cases[:3]], "fused"))
-    expert = finish(linked.train(cases[:3], "expert"))
+    fused = linked.train([replace(case, ct_gland=None) for case in cases[:3]], "fused")
+    expert = linked.train(cases[:3], "expert")
     found, expected = (model.shapes_for()[linked.CT].surface() for model in (fused, expert))
     assert np.abs(expected.signed_distance(found.vertices)).mean() < 0.6
 
 
 def test_outlines_without_scans_add_to_the_shapes(cases):
     extra = [linked.LinkedCase(case.name, mri_gland=case.mri_gland) for case in cases[1:]]
-    model = finish(linked.train([cases[0], *extra], "mri"))
+    model = linked.train([cases[0], *extra], "mri")
     assert (model.shape_count, model.scan_count) == (6, 1)
 
 
 def test_a_bad_case_is_named_before_any_work(cases):
     last = cases[-1]
     for fault, cause in (
-        ({"mri": replace(last.ct, source=Source("ct.nii"))}, "outputs like a CT"),
+        ({"mri": replace(last.ct, source=Source("ct.nii"))}, "looks like a CT"),
         ({"mri_gland": Structure("Prostate", Voxels(last.mri.values < 0, last.mri.grid))}, "is empty"),
         ({"mri_gland": Structure("Prostate", ellipsoid(400, 20))}, "does not lie on"),
         ({"mri_gland": Structure("Seed", ellipsoid(0, 3))}, "which no prostate does"),
@@ -56,7 +55,7 @@ def test_a_saved_model_gives_the_same_contours_and_the_same_bytes(expert_model, 
     assert (tmp_path / "first.model").read_bytes() == (tmp_path / "second.model").read_bytes()
     for method in linked.METHODS:
         before, after = (
-            finish(linked.segment(patient.mri, patient.ct, model, method, ct_centre=patient.ct_gland.region.centroid))
+            linked.segment(patient.mri, patient.ct, model, method, ct_centre=patient.ct_gland.region.centroid)
             for model in (expert_model, loaded)
         )
         assert np.allclose(before.ct.region.vertices, after.ct.region.vertices)
@@ -67,10 +66,8 @@ def test_a_model_holds_no_names_ids_dates_uids_or_paths(cases, tmp_path):
     named = [
         replace(case, mri=replace(case.mri, source=source), ct=replace(case.ct, source=source)) for case in cases[:3]
     ]
-    linked.save_model(finish(linked.train(named, "expert")), tmp_path / "named.model")
-    linked.save_model(
-        finish(linked.train([replace(case, name="") for case in cases[:3]], "expert")), tmp_path / "plain.model"
-    )
+    linked.save_model(linked.train(named, "expert"), tmp_path / "named.model")
+    linked.save_model(linked.train([replace(case, name="") for case in cases[:3]], "expert"), tmp_path / "plain.model")
     assert (tmp_path / "named.model").read_bytes() == (tmp_path / "plain.model").read_bytes()
     with zipfile.ZipFile(tmp_path / "named.model") as archive:
         assert {entry.date_time[0] for entry in archive.infolist()} == {1980}
@@ -102,7 +99,7 @@ def test_a_model_of_each_kind_is_stored():
 def test_a_model_from_an_earlier_release_still_contours(path, patient, overlap):
     model, on_ct = linked.load_model(path), path.stem == "ct"
     scans = {"ct": patient.ct, "ct_centre": patient.ct_gland.region.centroid} | ({} if on_ct else {"mri": patient.mri})
-    result = finish(linked.segment(model=model, **scans))
+    result = linked.segment(model=model, **scans)
     assert model.kind == path.stem
     assert overlap(result.ct, patient.ct_gland, patient.ct) > (0.6 if on_ct else 0.82)
     assert result.flags or not on_ct

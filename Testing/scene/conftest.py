@@ -70,10 +70,9 @@ def turned(scene, slicer):
 def course(tmp_path_factory):
     """Two phantom days as DICOM, each as (series, RTSTRUCT), and a model of the first."""
     from shapecontour import distmatch
-    from shapecontour.core.progress import finish
     from shapecontour.distmatch.demo import write_phantom_day
 
     folder = tmp_path_factory.mktemp("course")
     days = [write_phantom_day(day, folder) for day in range(2)]
-    distmatch.save_model(finish(distmatch.train(distmatch.CaseFiles(days[:1]))), folder / "first.model")
+    distmatch.save_model(distmatch.train(distmatch.CaseFiles(days[:1])), folder / "first.model")
     return days, folder / "first.model"

@@ -5,7 +5,6 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
 from shapecontour.io.structures import open_structures, read_structures
@@ -46,7 +45,7 @@ def point_outside(finding, millimetres=4):
 def test_the_result_is_the_commands_and_exports_the_same_contours(logic, today, course, tmp_path):
     ct, truth, model = today
     result = logic.segment(ct, model)
-    direct = finish(distmatch.segment(read_image(course[0][1][0]), distmatch.load_model(course[1])))
+    direct = distmatch.segment(read_image(course[0][1][0]), distmatch.load_model(course[1]))
     review = logic.review(result, truth)
     logic.export(result, tmp_path / "out.dcm")
     for structure, written in zip(direct.structures, read_structures(tmp_path / "out.dcm"), strict=True):

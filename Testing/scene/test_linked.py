@@ -15,7 +15,7 @@ from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.jobs import run
 from shapecontour.scene.landmarks import LandmarkPairs
 from shapecontour.scene.linked import LinkedLogic
-from shapecontour.scene.linked_runs import Contours
+from shapecontour.scene.linked_runs import LinkedNodes
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.transforms import show_spline, transform_of
 from shapecontour.scene.volumes import add_volume
@@ -98,7 +98,7 @@ def test_both_contours_reopen_with_their_landmarks_and_can_be_corrected(logic, s
 
     later = LinkedLogic(reopened(scene))
     assert len(LandmarkPairs.find(later.parameters.mri, later.parameters.ct).numbers) == 12
-    contours = Contours.of(later.parameters.result)
+    contours = LinkedNodes.of(later.parameters.result)
     before = [later.review(node)["Prostate"] for node in (contours.mri, contours.ct)]
     mesh = before[0].structure.region
     point = mesh.vertices[mesh.vertices[:, 0].argmax()] + [4, 0, 0]

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.distmatch.demo import write_phantom_day
 from shapecontour.io.structures import write_structures
 from shapecontour.io.volumes import write_volume
@@ -35,7 +34,7 @@ def other_patient(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(days, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "planning.model"
-    distmatch.save_model(finish(distmatch.train(distmatch.CaseFiles([tuple(days[0].values())]))), path)
+    distmatch.save_model(distmatch.train(distmatch.CaseFiles([tuple(days[0].values())])), path)
     return path
 
 

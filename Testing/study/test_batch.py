@@ -6,7 +6,6 @@ import pytest
 
 from shapecontour import study
 from shapecontour.cli.main import main
-from shapecontour.core.progress import finish
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_files
 from shapecontour.io.structures import open_structures
@@ -14,7 +13,7 @@ from Testing.study.in_workers import CrashingBatch
 
 
 def run(table, plan, **options):
-    return finish(study.batch(table, table.parent / "out", plan, **options))
+    return study.batch(table, table.parent / "out", plan, **options)
 
 
 def statuses(batch):
@@ -92,7 +91,7 @@ def test_the_exit_code_tells_of_bad_cases(days, model, cohort, tmp_path, capsys)
 
 def test_a_stopped_batch_says_what_was_not_run(days, model, cohort, read_csv, tmp_path):
     table = cohort(*({"patient": "A", "ct": day["ct"]} for day in days[1:3]))
-    steps = study.batch(table, tmp_path / "out", study.DailyBatch(model=model, method="mean"))
+    steps = study.batch.steps(table, tmp_path / "out", study.DailyBatch(model=model, method="mean"))
     next(progress for progress in steps if "line 3: Aligning" in progress.stage)
     steps.close()
     assert [row["status"] for row in read_csv(tmp_path / "out/summary.csv")] == ["done", "not run"]

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image as Pillow
 
 from shapecontour import linked, study
-from shapecontour.core.progress import finish
+from shapecontour.core.progress import run_steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import read_cohort
 from shapecontour.study.shape_curves import mean_curve
@@ -31,7 +31,7 @@ class Page(HTMLParser):
 
 
 def run(table, plan, **options):
-    return finish(study.evaluate(table, table.parent / "out", plan, **options))
+    return study.evaluate(table, table.parent / "out", plan, **options)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def course(days, tmp_path_factory):
     cells = [*(day.values() for day in days[:3]), ("lost.nii", "lost.dcm"), (days[3]["ct"], "")]
     table.write_text("patient,ct,ct_structures\n" + "".join(f'"{name}",{ct},{contours}\n' for ct, contours in cells))
     progress = []
-    result = finish(study.evaluate(table, table.parent / "out", study.DailyValidation()), progress.append)
+    result = study.evaluate(table, table.parent / "out", study.DailyValidation(), progress=progress.append)
     assert [step.fraction for step in progress] == pytest.approx(sorted(step.fraction for step in progress))
     return result
 
@@ -71,7 +71,7 @@ def test_a_score_is_what_the_commands_give_without_that_day(course, days, comman
 def test_the_report_keeps_names_as_text_and_loads_nothing(course):
     page = Page(course.report.read_text("utf-8"))
     names = {name for name, _ in page.tags}
-    assert ODD_NAME in page.texts and any("lost.nii does not exist" in text for text in page.texts)
+    assert ODD_NAME in page.texts and any("lost.dcm does not exist" in text for text in page.texts)
     assert {"svg", "table"} <= names and not names & {"b", "script", "link", "a", "iframe"}
     pictures = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     assert len(pictures) == 4
@@ -102,7 +102,7 @@ def test_an_earlier_report_is_refused_before_any_work(course):
 
 def test_a_population_model_is_tested_on_the_other_patient(days, other_patient, cohort, command, tmp_path):
     table = cohort({"patient": "A", **days[0]}, {"patient": "B", **other_patient})
-    with pytest.raises(InputError, match="--population"):
+    with pytest.raises(InputError, match="population=True"):
         run(table, study.DailyValidation())
     report = command("evaluate", "distmatch", table, "--population", "--out", tmp_path / "out", "--jobs", 1)
     assert report["design"].startswith("Leave-one-out over 2 patients")
@@ -135,9 +135,9 @@ def test_kinds_stand_side_by_side_and_a_borrowed_appearance_is_declared(pairs, c
 
 def test_the_fused_model_of_a_fold_is_the_one_that_training_gives(pairs, cohort):
     rows, plan = read_cohort(cohort(*pairs[:3])), study.LinkedValidation(kinds=("fused",))
-    entries = [finish(plan.check(row)) for row in rows]
-    [found] = finish(plan._models(entries, plan.kinds)).values()
-    trained = finish(linked.train([linked.read_case(row, "fused") for row in rows], "fused"))
+    entries = [run_steps(plan.check(row)) for row in rows]
+    [found] = run_steps(plan._models(entries, plan.kinds)).values()
+    trained = linked.train([linked.read_case(row, "fused") for row in rows], "fused")
     assert found.summary() == trained.summary()
     assert np.array_equal(
         found.shapes.by_modality["CT"].components.modes, trained.shapes.by_modality["CT"].components.modes

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import SimpleITK as sitk
 
-from shapecontour.core.progress import Progress, finish
+from shapecontour.core.progress import Progress, run_steps
 from shapecontour.errors import InputError
 from shapecontour.study.ledger import Item, write_beside
 
@@ -25,11 +25,11 @@ def copying(source, outputs=("a",), watched=None):
 
 
 def status(job, overwrite=False):
-    return finish(job.run(overwrite))[0]
+    return run_steps(job.run(overwrite))[0]
 
 
 def test_a_kept_result_keeps_its_flags(source):
-    assert [finish(copying(source).run(False)) for _ in range(2)][1] == ("unchanged", {"flags": ["look"]})
+    assert [run_steps(copying(source).run(False)) for _ in range(2)][1] == ("unchanged", {"flags": ["look"]})
 
 
 def test_an_edit_is_kept_while_a_lost_output_is_made_again(source, tmp_path):
@@ -56,7 +56,7 @@ def test_an_edit_made_while_the_job_runs_is_kept(source, tmp_path):
     status(copying(source))
     source.write_text("second")
     with pytest.raises(InputError, match="has been edited"):
-        finish(copying(source).run(False), lambda step: step.fraction and (tmp_path / "a").write_text("edited"))
+        run_steps(copying(source).run(False), lambda step: step.fraction and (tmp_path / "a").write_text("edited"))
     assert (tmp_path / "a").read_text() == "edited"
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapecontour.cli import options
-from shapecontour.cli.cohorts import SOME_CASES_WENT_WRONG, add_study, executor_for, given, whole_number
-from shapecontour.cli.report import Report, run_with_bar, table
+from shapecontour.cli.cohorts import SOME_CASES_WENT_WRONG, add_study, executor_for, given, how, whole_number
+from shapecontour.cli.report import Report, table
+from shapecontour.core.flags import flag_report
 
 if TYPE_CHECKING:
     from shapecontour.study.batching import BatchPlan, Outcome
@@ -55,8 +56,7 @@ def _run(plan: BatchPlan, arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
     with executor_for(arguments) as executor:
-        how = {"ending": arguments.format, "overwrite": arguments.overwrite, "executor": executor}
-        batch = run_with_bar(study.batch(arguments.cohort, arguments.out, plan, **how))
+        batch = study.batch(arguments.cohort, arguments.out, plan, ending=arguments.format, **how(arguments, executor))
     outcomes = batch.outcomes
     rows = [["Line", "Patient", "Status", "Output"]]
     rows += [[str(each.row.line), each.row.patient, each.status, ", ".join(each.outputs)] for each in outcomes]
@@ -71,6 +71,12 @@ def _run(plan: BatchPlan, arguments: argparse.Namespace) -> Report:
 
 
 def _case(outcome: Outcome, folder: Path) -> dict[str, Any]:
-    kept = {name: getattr(outcome, name) for name in ("status", "message", "flags", "notes", "seconds", "figures")}
+    kept = {name: getattr(outcome, name) for name in ("status", "message", "notes", "seconds", "figures")}
     outputs = [str(folder / name) for name in outcome.outputs]
-    return {"patient": outcome.row.patient, "line": outcome.row.line, "outputs": outputs, **kept}
+    return {
+        "patient": outcome.row.patient,
+        "line": outcome.row.line,
+        "outputs": outputs,
+        **kept,
+        **flag_report(outcome.flags),
+    }

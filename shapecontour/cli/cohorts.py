@@ -53,6 +53,10 @@ def executor_for(arguments: argparse.Namespace) -> AbstractContextManager[Execut
     return study.cluster(arguments.scheduler) if arguments.scheduler else study.Workers(arguments.jobs)
 
 
+def how(arguments: argparse.Namespace, executor: Executor) -> dict[str, Any]:
+    return {"executor": executor, **{name: getattr(arguments, name) for name in ("overwrite", "wording", "progress")}}
+
+
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The named options and the shared ones, without those left unset, so that the plan's defaults hold."""
     values = {name: getattr(arguments, name) for name in (*names, "labels", "allow_different_patient")}

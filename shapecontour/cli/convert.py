@@ -8,6 +8,7 @@ from pathlib import Path
 from shapecontour.cli import options
 from shapecontour.cli.inspect import structure_table
 from shapecontour.cli.report import Report
+from shapecontour.core.flags import flag_report
 
 
 def register(commands: options.Commands) -> None:
@@ -25,7 +26,7 @@ def register(commands: options.Commands) -> None:
 
 def _convert(arguments: argparse.Namespace) -> Report:
     from shapecontour.io.conversion import convert
-    from shapecontour.io.inspection import describe_structure
+    from shapecontour.io.structures import describe_structure
 
     done = convert(
         arguments.structures,
@@ -45,4 +46,4 @@ def _convert(arguments: argparse.Namespace) -> Report:
         lines.append("Left out: " + ", ".join(done.left_out))
     lines += [*(f"Note: {note}" for note in done.notes), *(f"CHECK: {flag}" for flag in done.flags)]
     data = {"out": str(arguments.out), "structures": structures, "labels": done.labels, "left_out": done.left_out}
-    return Report({**data, "notes": done.notes, "flags": done.flags}, "\n".join(lines))
+    return Report({**data, "notes": done.notes, **flag_report(done.flags)}, "\n".join(lines))

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, flag_lines, run_with_bar, table
+from shapecontour.cli.report import Report, flag_lines, table
 
 
 def register(commands: options.Commands) -> None:
@@ -22,7 +22,7 @@ def register(commands: options.Commands) -> None:
 def _demo(arguments: argparse.Namespace) -> Report:
     from shapecontour.distmatch.demo import TRAINING_DAYS, run_demo
 
-    report = run_with_bar(run_demo(arguments.out, arguments.overwrite))
+    report = run_demo(arguments.out, arguments.overwrite, progress=arguments.progress)
     rows = [["Structure", "Dice", "Dice without fitting", "Mean distance (mm)"]]
     rows += [
         [name, f"{row['dice']:.3f}", f"{row['unfitted_dice']:.3f}", f"{row['mean_surface_distance_mm']:.2f}"]

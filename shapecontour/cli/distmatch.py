@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, flag_lines, run_with_bar, table
+from shapecontour.cli.report import Report, flag_lines, table
 
 if TYPE_CHECKING:
     from shapecontour.distmatch import Model
@@ -58,16 +58,9 @@ def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
     from shapecontour.io.modelfile import check_model_output
 
-    inputs = [path for case in arguments.case for path in case] + [arguments.add_to] * bool(arguments.add_to)
-    check_model_output(arguments.out, arguments.overwrite, inputs)
-    start = distmatch.load_model(arguments.add_to) if arguments.add_to else None
-    any_patient = arguments.allow_different_patient
-    cases = distmatch.CaseFiles(
-        arguments.case, arguments.rois, arguments.labels, start.names if start else (), any_patient
-    )
-    model = run_with_bar(
-        distmatch.train(cases, start, population=arguments.population, allow_different_patient=any_patient)
-    )
+    inputs = [arguments.add_to, *(path for case in arguments.case for path in case)]
+    check_model_output(arguments.out, arguments.overwrite, filter(None, inputs))
+    model = distmatch.train(arguments.case, **options.as_keywords(arguments, "case", "out", "overwrite"))
     return _saved(model, arguments)
 
 
@@ -80,9 +73,7 @@ def _remove(arguments: argparse.Namespace) -> Report:
 
 
 def _saved(model: Model, arguments: argparse.Namespace) -> Report:
-    from shapecontour import distmatch
-
-    distmatch.save_model(model, arguments.out, arguments.overwrite)
+    model.save(arguments.out, arguments.overwrite)
     rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
     rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
     taken = [
@@ -91,13 +82,13 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
     ]
     notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
     lines = [f"Structures: {', '.join(taken)}", table(rows), *notes, f"Wrote {arguments.out}"]
-    return Report({"out": str(arguments.out), **distmatch.describe(model)}, "\n".join(lines))
+    return Report({"out": str(arguments.out), **model.summary()}, "\n".join(lines))
 
 
 def _segment(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
 
-    report = run_with_bar(distmatch.segment_files(**options.as_keywords(arguments)))
+    report = distmatch.segment_files(**options.as_keywords(arguments))
     rows = [["Structure", "Volume (cc)", "Shift from planning" if "shift_note" in report else ""]]
     rows += [[name, f"{row['volume_cc']:.1f}", row.get("shift", "")] for name, row in report["structures"].items()]
     legend = ", ".join(f"{name}={value}" for name, value in report["labels"].items())

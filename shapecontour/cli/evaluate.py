@@ -6,8 +6,8 @@ import argparse
 from typing import TYPE_CHECKING
 
 from shapecontour.cli import options
-from shapecontour.cli.cohorts import SOME_CASES_WENT_WRONG, add_study, executor_for, given, whole_number
-from shapecontour.cli.report import Report, run_with_bar, table
+from shapecontour.cli.cohorts import SOME_CASES_WENT_WRONG, add_study, executor_for, given, how, whole_number
+from shapecontour.cli.report import Report, table
 
 if TYPE_CHECKING:
     from shapecontour.study.validation import Validation
@@ -68,11 +68,7 @@ def _run(plan: Validation, arguments: argparse.Namespace) -> Report:
 
     folds = None if arguments.leave_one_out else arguments.folds
     with executor_for(arguments) as executor:
-        result = run_with_bar(
-            study.evaluate(
-                arguments.cohort, arguments.out, plan, folds=folds, overwrite=arguments.overwrite, executor=executor
-            )
-        )
+        result = study.evaluate(arguments.cohort, arguments.out, plan, folds=folds, **how(arguments, executor))
     header, *rows = result.overview()
     unscored = [
         {"patient": row.patient, "line": row.line, "status": failure.status, "message": failure.message}

@@ -8,7 +8,7 @@ from typing import Any
 
 from shapecontour.cli import options
 from shapecontour.cli.inspect import structure_table
-from shapecontour.cli.report import Report, flag_lines, run_with_bar, table
+from shapecontour.cli.report import Report, flag_lines, table
 
 
 def register(commands: options.Commands) -> None:
@@ -42,7 +42,7 @@ def register(commands: options.Commands) -> None:
 def _fuse(arguments: argparse.Namespace) -> Report:
     from shapecontour import fusion
 
-    report = run_with_bar(fusion.fuse_files(**options.as_keywords(arguments)))
+    report = fusion.fuse_files(**options.as_keywords(arguments))
     least, greatest = report["jacobian_range"]
     lines = [f"Fused in {report['seconds']:.1f} s. The Jacobian runs from {least:.2f} to {greatest:.2f}."]
     if report["landmarks"]:

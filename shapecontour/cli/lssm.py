@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, flag_lines, run_with_bar
+from shapecontour.cli.report import Report, flag_lines
+from shapecontour.core.flags import flag_report
 
 
 def register(commands: options.Commands) -> None:
@@ -70,37 +71,30 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import linked
-    from shapecontour.core.progress import timed
     from shapecontour.io.cohort import read_cohort
     from shapecontour.io.modelfile import check_model_output
 
-    kind, allowed = arguments.kind, arguments.allow_different_patient
-    rows = read_cohort(arguments.cohort, linked.REQUIRED_COLUMNS[kind])
+    rows = read_cohort(arguments.cohort, linked.REQUIRED_COLUMNS[arguments.kind])
     files = [path for row in rows for path in row.files.values()]
     check_model_output(arguments.out, arguments.overwrite, [arguments.cohort, linked.SHIPPED_MODEL, *files])
-    cases = [linked.read_case(row, kind, arguments.labels, arguments.rois, allowed) for row in rows]
-    steps = linked.train(cases, kind, appearance=arguments.appearance, allow_different_patient=allowed)
-    model, seconds = run_with_bar(timed(steps))
-    linked.save_model(model, arguments.out, arguments.overwrite)
-    glands = [(case.name, gland) for case in cases for gland in (case.mri_gland, case.ct_gland) if gland]
-    names = sorted({gland.name for _, gland in glands})
-    notes = [f"Case {name}: {note}" for name, gland in glands for note in gland.notes]
+    model = linked.train(rows, **options.as_keywords(arguments, "cohort", "out", "overwrite"))
+    model.save(arguments.out, arguments.overwrite)
     lines = [
-        *notes,
-        f"Trained a model of the kind {kind} on {', '.join(names)} in {len(cases)} cases: "
-        f"{len(model.explained)} modes, {seconds:.0f} s.",
+        *model.notes,
+        f"Trained a model of the kind {model.kind} on {', '.join(model.structure_names)} in {len(rows)} cases: "
+        f"{len(model.explained)} modes, {model.seconds:.0f} s.",
         *(["Its MRI appearance is the shipped model's."] if model.borrowed_appearance else []),
         f"Wrote {arguments.out}",
         *([flag_lines(model.flags)] if model.flags else []),
     ]
-    data = {"out": str(arguments.out), **model.summary(), "structures": names, "notes": notes, "seconds": seconds}
-    return Report(data | {"flags": list(model.flags)}, "\n".join(lines))
+    data = {"out": str(arguments.out), **model.summary(), "structures": model.structure_names, "notes": model.notes}
+    return Report({**data, "seconds": model.seconds, **flag_report(model.flags)}, "\n".join(lines))
 
 
 def _segment(arguments: argparse.Namespace) -> Report:
     from shapecontour import linked
 
-    report = run_with_bar(linked.segment_files(**options.as_keywords(arguments)))
+    report = linked.segment_files(**options.as_keywords(arguments))
     lines = []
     for name in ("mri", "ct"):
         if found := report.get(name):

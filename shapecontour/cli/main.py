@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from shapecontour import __version__
+from shapecontour.cli.report import progress_bar
 from shapecontour.errors import InputError
 
 # Each has `register(commands)`, and imports the numerical libraries only inside its handlers so that --help is instant.
@@ -42,11 +43,13 @@ def launch() -> NoReturn:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        report = arguments.handler(arguments)
+        with progress_bar() as arguments.progress:
+            report = arguments.handler(arguments)
     except (InputError, OSError) as error:
-        print(f"shapecontour: {error}", file=sys.stderr)
+        message = error.worded(arguments.wording) if isinstance(error, InputError) else str(error)
+        print(f"shapecontour: {message}", file=sys.stderr)
         if arguments.json:
-            _show(json.dumps({"error": str(error)}))
+            _show(json.dumps({"error": message}))
         return 1
     except KeyboardInterrupt:
         print("shapecontour: stopped.", file=sys.stderr)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 from shapecontour.cli.report import Report
+from shapecontour.errors import Option
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -16,13 +19,32 @@ def add_command(
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.set_defaults(handler=handler)
+    parser.set_defaults(handler=handler, wording=partial(_as_option, parser))
     return parser
 
 
-def as_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The options, for a job whose parameters have their names."""
-    return {name: value for name, value in vars(arguments).items() if name not in ("json", "handler")}
+def _as_option(parser: argparse.ArgumentParser, option: Option) -> str:
+    """How this command spells a way out of a refusal; nothing if it has no such option."""
+    spelled = [name for action in parser._actions if action.dest == option.name for name in action.option_strings]
+    match option.example:
+        case True:
+            values = []
+        case dict() as labels:
+            values = [",".join(f"{name}={value}" for name, value in labels.items())]
+        case [(name, in_file)]:
+            values = [f"{name}={in_file}"]
+        case tuple() as several:
+            values = list(several)
+        case value:
+            values = [str(value)]
+    return f"give {shlex.join([spelled[0], *values])}" if spelled else ""
+
+
+def as_keywords(arguments: argparse.Namespace, *others: str) -> dict[str, Any]:
+    """The options but for `others`, for a job whose parameters have their names."""
+    return {
+        name: value for name, value in vars(arguments).items() if name not in ("json", "handler", "wording", *others)
+    }
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

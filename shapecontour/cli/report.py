@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shapecontour.core.progress import Progress, Result, Steps
+    from shapecontour.core.progress import Progress
 
 BAR_WIDTH = 24
 
@@ -29,13 +30,14 @@ def flag_lines(flags: Sequence[str]) -> str:
     return "\n".join(f"CHECK: {flag}" for flag in flags) or "No flags. Review the result all the same."
 
 
-def run_with_bar(steps: Steps[Result]) -> Result:
-    from shapecontour.core.progress import finish
-
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Progress], None] | None]:
+    """What to give a job as `progress`: a bar on a terminal, and otherwise nothing."""
     if not sys.stderr.isatty():
-        return finish(steps)
+        yield None
+        return
     try:
-        return finish(steps, _draw_bar)
+        yield _draw_bar
     finally:
         print(f"\r{'':79}\r", end="", file=sys.stderr)
 

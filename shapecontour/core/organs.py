@@ -21,6 +21,8 @@ class Organ:
     """How it moves apart from its neighbours, as Gaussian terms of (standard deviation, reach) in millimetres."""
     volume_factor: float = 1.45
     """How many times larger than on any training day, or smaller, it may plausibly be."""
+    possible_cc: tuple[float, float] = (0.0, float("inf"))
+    """No outline of the organ lies outside these volumes."""
     everyday_cc: tuple[float, float] = (0.0, 0.0)
     """Volumes that are plausible whatever the training days held."""
     most_shift_mm: float = 20.0
@@ -31,6 +33,7 @@ PROSTATE = Organ(
     "Prostate",
     "prostata, prostaat, prostat, prost, prostate gland, glnd prostate, whole gland, eturauhanen",
     (230, 60, 60),
+    possible_cc=(2.0, 1000.0),
 )
 RECTUM = Organ(
     "Rectum",

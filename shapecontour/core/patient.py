@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from shapecontour.errors import InputError
+from shapecontour.core.flags import Flag
+from shapecontour.errors import InputError, Option
+from shapecontour.geometry.source import Source
+
+DIFFERENT_PATIENT = "different-patient"
 
 
-def require_same_patient(identified: Iterable[tuple[str, str]], allow_different: bool = False) -> None:
-    """Refuse (name, DICOM patient ID) pairs whose IDs differ. An empty ID matches any."""
-    names = {patient_id: name for name, patient_id in identified if patient_id}
-    if len(names) > 1 and not allow_different:
-        listed = " and ".join(f"{name} (patient ID {patient_id})" for patient_id, name in names.items())
-        raise InputError(
-            f"{listed} belong to different patients. Check the choice, or for research "
-            "allow different patients (--allow-different-patient)."
-        )
+def check_patient(sources: Iterable[Source], allow_different: bool = False) -> tuple[Flag, ...]:
+    """Refuse DICOM patient IDs that differ or, if that is allowed, flag them. An empty ID matches any."""
+    names = {source.patient_id: source.name for source in sources if source.patient_id}
+    if len(names) < 2:
+        return ()
+    if allow_different:
+        # A flag is written into the result, where another patient's ID must not appear.
+        return (Flag(DIFFERENT_PATIENT, "The inputs have different patient IDs. Check that they are one patient's."),)
+    listed = " and ".join(f"{name} (patient ID {patient_id})" for patient_id, name in names.items())
+    raise InputError(
+        f"{listed} belong to different patients.",
+        "Check the choice.",
+        Option("allow_different_patient", "go on all the same, for research"),
+    )

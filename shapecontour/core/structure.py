@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapecontour.core.flags import Flag
 from shapecontour.geometry.region import Region
+from shapecontour.geometry.source import Source
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Structure:
     name: str
     region: Region
@@ -22,3 +24,21 @@ class Structure:
     """The expected error in millimetres at each vertex of `region.surface()`."""
     notes: tuple[str, ...] = ()
     """What reading it skipped, filled in or renamed, in words for the user."""
+    fitted: bool = False
+    """Whether it began as a result of ShapeContour."""
+    flags: tuple[Flag, ...] = ()
+    """The reasons to check it. They go with it into any file that it is written to."""
+    scan: Source | None = None
+    """The scan that it lies on, if it was made in memory and that is known."""
+
+    @property
+    def volume_cc(self) -> float:
+        return self.region.volume_cc
+
+    @property
+    def centroid(self) -> np.ndarray:
+        """In LPS millimetres."""
+        return self.region.centroid
+
+    def __repr__(self) -> str:
+        return f"<Structure {self.name}: {self.volume_cc:.1f} cc>"

@@ -2,64 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from shapecontour.core.checks import require_on_image, require_scan
-from shapecontour.core.organs import plain, same_name
+from shapecontour.core.organs import ORGANS, plain
 from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
-from shapecontour.io.cases import Case
-from shapecontour.io.picking import closest_named, pick_structures, what_it_holds
-from shapecontour.io.structures import read_case
+from shapecontour.io.cases import Case, Reading
+from shapecontour.io.images import Scan
+from shapecontour.io.picking import closest_named, not_found
+from shapecontour.io.structures import Outlines, open_structures
 
 MOST_STRUCTURES = 32
 
 
-@dataclass(frozen=True)
-class CaseFiles(Sequence[Case]):
-    """Pairs of (scan, structures) paths, each read only when it is asked for, so that one is in memory at a time."""
+class CaseFiles(list[tuple[Scan, Outlines]]):
+    """(Scan, structures) pairs. Each is read only when its turn comes, so that one is in memory at a time."""
 
-    paths: Sequence[tuple[Path, Path]]
-    rois: Sequence[tuple[str, str]] = ()
-    """(New name, name in the file). Without any: `names`, or else the prostate, rectum and bladder."""
-    labels: Mapping[str, int] | None = None
-    names: Sequence[str] = ()
-    allow_different_patient: bool = False
+    def __init__(self, cases: Sequence[tuple[Scan, Outlines]]) -> None:
+        if not all(isinstance(case, tuple | list) and len(case) == 2 for case in cases):
+            raise InputError("Each case is a scan with its structures.", "Give a list of such pairs.")
+        for part in (part for case in cases for part in case):
+            if isinstance(part, str | Path) and not Path(part).exists():
+                raise InputError(f"{part} does not exist.", "Check the path.")
+        super().__init__(cases)
 
-    def __post_init__(self) -> None:
-        for path in (path for pair in self.paths for path in pair):
-            if not Path(path).exists():
-                raise InputError(f"{path} does not exist. Check the path.")
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        image_path, structures_path = map(Path, self.paths[index])
-        image, found = read_case(
-            image_path, structures_path, self.labels, allow_different_patient=self.allow_different_patient
-        )
-        rois = [
-            *self.rois,
-            *((name, name) for name in self.names if not any(same_name(name, new) for new, _ in self.rois)),
-        ]
-        return picked_case(image, found, rois, self.labels, str(structures_path))
-
-
-def picked_case(
-    image: Image,
-    found: Sequence[Structure],
-    rois: Sequence[tuple[str, str]],
-    labels: Mapping[str, int] | None,
-    where: str,
-) -> Case:
-    """With the `rois`; without any, those that `labels` names; otherwise the prostate, rectum and bladder."""
-    rois = rois or [(name, name) for name in labels or () if closest_named(found, name)]
-    return Case(image, list(pick_structures(found, rois, where).values()))
+    def read(self, number: int, reading: Reading, names: Sequence[str] = ()) -> Case:
+        """A `Case` has had its structures picked already. `names` are those of a model that the case is added to."""
+        case = self[number]
+        if isinstance(case, Case) and isinstance(case.image, Image) and not (names or reading.rois):
+            names = [structure.name for structure in open_structures(case.structures).held]
+        return reading.organs(*case, names)
 
 
 def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]:
@@ -70,10 +45,12 @@ def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]
         structures = [_named(name, structures, image) for name in names]
     if not 1 <= len(structures) <= MOST_STRUCTURES:
         raise InputError(
-            f"A model takes 1 to {MOST_STRUCTURES} structures, not {len(structures)}. Pick some with --roi."
+            f"A model takes 1 to {MOST_STRUCTURES} structures, not {len(structures)}.",
+            "",
+            Option("rois", "pick some", [(ORGANS[0], ORGANS[0])]),
         )
     if len({plain(structure.name) for structure in structures}) < len(structures):
-        raise InputError(f"Two structures of {image.source.name} have the same name. Rename one.")
+        raise InputError(f"Two structures of {image.source.name} have the same name.", "Rename one.")
     for structure in structures:
         require_on_image(structure, image)
     return structures
@@ -82,8 +59,6 @@ def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]
 def _named(name: str, structures: Sequence[Structure], image: Image) -> Structure:
     found = closest_named(structures, name)
     if len(found) != 1:
-        raise InputError(
-            f"The model needs one {name}, but {image.source.name} has {len(found) or 'none'}. "
-            f"{what_it_holds(structures, name)}"
-        )
+        cause = f"The model needs one {name}, but {image.source.name} has {len(found) or 'none'}."
+        raise not_found(cause, structures, name)
     return found[0]

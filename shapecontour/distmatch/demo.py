@@ -6,13 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from shapecontour.core.progress import Progress, Steps, finish, portion
-from shapecontour.distmatch.cases import CaseFiles
-from shapecontour.distmatch.segmenting import segment
-from shapecontour.distmatch.storage import save_model
+from shapecontour.core.progress import Progress, Steps, blocking, portion
+from shapecontour.distmatch.jobs import segment, train
 from shapecontour.distmatch.summary import summarise
-from shapecontour.distmatch.training import train
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.io.comparison import compare_structures
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
@@ -34,10 +31,13 @@ def write_phantom_day(day: int, folder: Path, overwrite: bool = False) -> tuple[
     return series, contours
 
 
+@blocking
 def run_demo(folder: Path, overwrite: bool = False) -> Steps[dict[str, Any]]:
     """Train on the first days, contour the next, and score the written RTSTRUCT beside the unfitted mean shape."""
     if folder.exists() and not overwrite and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists. Choose another with --out, or replace its files with --overwrite.")
+        raise InputError(
+            f"{folder} already exists.", "Choose another folder.", Option("overwrite", "replace its files")
+        )
     days = []
     for day in range(TRAINING_DAYS + 1):
         yield Progress(f"Making phantom day {day}", 0.1 * day)
@@ -45,15 +45,15 @@ def run_demo(folder: Path, overwrite: bool = False) -> Steps[dict[str, Any]]:
     files = {"model": "phantom.model", "rtstruct": "result.dcm", "picture": "result.png", "scores": "scores.json"}
     paths = {kind: folder / name for kind, name in files.items()}
 
-    model = yield from portion(train(CaseFiles(days[:-1])), 0.4, 0.8)
-    save_model(model, paths["model"], overwrite)
+    model = yield from portion(train.steps(days[:-1]), 0.4, 0.8)
+    model.save(paths["model"], overwrite)
     ct, truth = read_case(*days[-1])
-    result = yield from portion(segment(ct, model), 0.8, 0.9)
-    write_structures(result.structures, ct, paths["rtstruct"], flags=result.flags, overwrite=overwrite)
+    result = yield from portion(segment.steps(ct, model), 0.8, 0.9)
+    result.save(paths["rtstruct"], overwrite=overwrite)
 
     yield Progress("Scoring", 0.9)
     written, report = read_structures(paths["rtstruct"], ct), summarise(result)
-    for prefix, found in (("", written), ("unfitted_", finish(segment(ct, model, "mean")).structures)):
+    for prefix, found in (("", written), ("unfitted_", segment(ct, model, "mean").structures)):
         for score in compare_structures(found, truth, ct.grid).scores:
             measures = {name: getattr(score.agreement, name) for name in ("dice", "mean_surface_distance_mm")}
             report["structures"][score.name] |= {prefix + name: value for name, value in measures.items()}

@@ -4,41 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shapecontour.core.structure import Structure
+from shapecontour.distmatch import storage
 from shapecontour.distmatch.bone import Reference
+from shapecontour.distmatch.day import Day
 from shapecontour.distmatch.patches import Expectation
 from shapecontour.distmatch.template import Template
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, public
 from shapecontour.geometry.components import Components, principal_components
 from shapecontour.geometry.contacts import Contact, lasting_contacts
 from shapecontour.geometry.mesh import Mesh, dots
+from shapecontour.geometry.source import Source
+from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
+
+METHOD = "distmatch"
 
 
-@dataclass(frozen=True, eq=False)
-class Day:
-    """What one scan taught, in the model's frame. Rows for structures follow the model's order."""
-
-    label: str
-    fingerprint: str
-    notes: tuple[str, ...]
-    weights: np.ndarray
-    """The deformation that carries the template's tissue onto this scan's."""
-    offsets: np.ndarray
-    """From each carried vertex to the drawn outline. Observers' slips land here, and average out over days."""
-    observations: tuple[np.ndarray, ...]
-    volumes: np.ndarray
-    centroids: np.ndarray
-    shares_inside: np.ndarray
-    gas_overhang: np.ndarray
-    rings: np.ndarray
-    histograms: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     structures: tuple[Structure, ...]
     """Names, colours and types for results, each with the template's surface."""
@@ -52,12 +40,40 @@ class Model:
     def names(self) -> list[str]:
         return [structure.name for structure in self.structures]
 
+    @property
+    def source(self) -> Source:
+        return Source("the model", patient_id=self.patient_id)
+
+    def __repr__(self) -> str:
+        return f"<Model of {', '.join(self.names)} from {len(self.days)} scan(s)>"
+
+    def summary(self) -> dict[str, Any]:
+        """What the model's file says of it in JSON."""
+        return {
+            "population": self.population,
+            "patient_id": self.patient_id,
+            "structures": [
+                {"name": structure.name, "colour": structure.colour, "type": structure.kind, "role": organ.name}
+                for structure, organ in zip(self.structures, self.template.organs, strict=True)
+            ],
+            "days": [
+                {"day": number, "label": day.label, "fingerprint": day.fingerprint, "notes": day.notes}
+                for number, day in enumerate(self.days, 1)
+            ],
+        }
+
+    @public
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the model as one file. A patient's own model is patient data."""
+        arrays = storage.packed(self.reference.image, self.template, self.days)
+        write_model_file(ModelFile(METHOD, self.summary(), arrays), Path(path), overwrite)
+
     def without_day(self, number: int) -> Model:
         """Days count from 1, and the first is the planning day."""
         if not 1 <= number <= len(self.days):
-            raise InputError(f"The model has no day {number}. Choose one from 1 to {len(self.days)}.")
+            raise InputError(f"The model has no day {number}.", f"Choose one from 1 to {len(self.days)}.")
         if len(self.days) == 1:
-            raise InputError("The model has only this day. Add another first, or train a new model.")
+            raise InputError("The model has only this day.", "Add another first, or train a new model.")
         return replace(self, days=self.days[: number - 1] + self.days[number:])
 
     @cached_property
@@ -94,3 +110,22 @@ class Model:
         """The mean surfaces moved along the learned modes, by so many standard deviations each."""
         along = np.asarray(deviations, np.float32)[: len(self.learned.modes)]
         return dict(zip(self.names, self.surfaces(self.learned.instance(along)), strict=True))
+
+
+save_model = Model.save
+
+
+def load_model(path: str | Path | Model) -> Model:
+    """The model in a file. One that is in memory already is given back."""
+    if isinstance(path, Model):
+        return path
+    file = read_model_file(Path(path), METHOD)
+    with refusing_damage(Path(path)):
+        reference, template, days = storage.unpacked(file.details, file.arrays)
+        structures = tuple(
+            Structure(each["name"], mesh, each["colour"] and tuple(each["colour"]), each["type"], fitted=True)
+            for each, mesh in zip(file.details["structures"], template.meshes, strict=True)
+        )
+        model = Model(structures, reference, template, days, file.details["population"], file.details["patient_id"])
+        model.shape()
+        return model

@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from shapecontour.core.checks import require_scan
-from shapecontour.core.patient import require_same_patient
-from shapecontour.core.progress import Progress, Steps, timed
+from shapecontour.core.flags import Flag, as_flags
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.distmatch import review
 from shapecontour.distmatch.bone import overview_of
 from shapecontour.distmatch.gas import around_rectal_gas
@@ -23,9 +21,8 @@ from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.regional import Guide, State, fit_regionally
 from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
 from shapecontour.distmatch.uncertainty import expected_errors
-from shapecontour.errors import InputError
 from shapecontour.geometry.contacts import resolve_overlaps
-from shapecontour.geometry.correction import bent_through
+from shapecontour.geometry.correction import bent_through, require_within_reach
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
@@ -33,9 +30,7 @@ from shapecontour.geometry.region import Deferred
 from shapecontour.geometry.remeshing import even_surface
 from shapecontour.io.contouring import Contouring
 
-METHODS = ("regional", "global", "mean")
-"""`mean` is the do-nothing baseline: the mean shape, aligned on bone."""
-PUBLISHED_MODES = 10
+FARTHEST_POINT_MM = 40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,64 +38,35 @@ class Fit:
     """What a correction needs in order to carry on, all in the model's frame."""
 
     model: Model
+    scan: Image
+    """As it was given, in its own coordinates."""
     to_scan: np.ndarray
     scan_grid: Grid
-    scan_flags: tuple[str, ...]
+    scan_flags: tuple[Flag, ...]
     meshes: Sequence[Mesh] = ()
     pyramid: Sequence[Image] = ()
     gas: Sequence[Guide] = ()
     state: State | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DailyContouring(Contouring):
     shifts: Mapping[str, np.ndarray]
     """Each centroid's move from the planning day relative to bone, in LPS. A population model gives none."""
     fit: Fit
 
 
-def segment(
-    ct: Image,
-    model: Model,
-    method: str = "regional",
-    *,
-    modes: int = PUBLISHED_MODES,
-    allow_different_patient: bool = False,
-) -> Steps[DailyContouring]:
-    """Contour the model's structures on `ct`. `modes` is how many the global method may use."""
-    if method not in METHODS:
-        raise InputError(f"There is no method {method}. Choose one of {', '.join(METHODS)}.")
-    if method == "global" and (len(model.days) < 2 or modes < 1):
-        raise InputError(
-            "The global method needs at least one mode, and so a model of two or more scans. "
-            "Add a day, or use the regional method."
-        )
-    require_same_patient(
-        [("the model", model.patient_id), (ct.source.name, ct.source.patient_id)], allow_different_patient
-    )
-    result, seconds = yield from timed(_segment(ct, model, method, modes))
-    return replace(result, seconds=seconds)
-
-
-def correct(result: DailyContouring, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
-    """The automatic result, fitted again through points that lie on the named structures' true boundaries.
-
-    Give all the points each time: none gives the automatic result back.
-    """
-    corrected, seconds = yield from timed(_correct(result.fit, boundary_points))
-    return replace(corrected, seconds=seconds)
-
-
-def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyContouring]:
+def contour(scan: Image, model: Model, method: str, modes: int, flags: Sequence[Flag]) -> Steps[DailyContouring]:
     yield Progress("Aligning on bone", 0.0)
-    require_scan(ct, "CT")
-    overview = overview_of(ct)
+    overview = overview_of(scan)
     alignment = model.reference.align(overview)
-    ct, overview = ct.moved(alignment.to_model), overview.moved(alignment.to_model)
+    ct, overview = scan.moved(alignment.to_model), overview.moved(alignment.to_model)
     meshes = model.mean_surfaces
     review.require_coverage(model, ct, alignment, meshes)
-    flags = (*ct.source.notes, *review.scan_flags(model, overview, alignment, meshes), *review.method_flags(method))
-    fit = Fit(model, np.linalg.inv(alignment.to_model), ct.grid, flags, meshes)
+    flags = as_flags(
+        flags, ct.source.notes, review.scan_flags(model, overview, alignment, meshes), review.method_flags(method)
+    )
+    fit = Fit(model, scan, np.linalg.inv(alignment.to_model), ct.grid, flags, meshes)
     yield _progress(fit, "Aligned on bone", 0.1, None, meshes.copy)
     part = near(ct, meshes)
     if method == "global":
@@ -117,16 +83,12 @@ def _segment(ct: Image, model: Model, method: str, modes: int) -> Steps[DailyCon
     return _result(fit, fit, fit.meshes, ())
 
 
-def _correct(fit: Fit, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
-    model, to_model = fit.model, np.linalg.inv(fit.to_scan)
-    points = {}
-    for name, given in boundary_points.items():
-        if name not in model.names:
-            raise InputError(f"The model has no structure {name}. Choose one of {', '.join(model.names)}.")
-        if np.size(given):
-            index = model.names.index(name)
-            points[index] = apply_affine(to_model, np.reshape(given, (-1, 3)))
-            review.require_within_reach(name, fit.meshes[index], points[index])
+def fit_through(fit: Fit, on_scan: Mapping[int, np.ndarray]) -> Steps[DailyContouring]:
+    """The fit, carried on through points that are keyed by their structure's position in the model."""
+    model = fit.model
+    points = {index: apply_affine(np.linalg.inv(fit.to_scan), given) for index, given in on_scan.items()}
+    for index, given in points.items():
+        require_within_reach(model.names[index], fit.meshes[index], given, FARTHEST_POINT_MM)
     guided = fit
     if points and fit.state:
         guides = [*fit.gas, toward_points(model, points)]
@@ -161,7 +123,10 @@ def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Seque
     flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
     errors: Sequence[np.ndarray | None] = [None] * len(meshes)
     if final.state:
-        flags += [*review.match_flags(model, final.state, final.meshes), *review.gas_flags(final.gas, final.state)]
+        flags += [
+            *review.match_flags(model, final.state, final.meshes),
+            *review.gas_flags(model, final.gas, final.state),
+        ]
         errors = [
             error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
             for error, fitted, mesh in zip(expected_errors(model, final.state), final.meshes, meshes, strict=True)
@@ -172,4 +137,4 @@ def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Seque
     )
     moves = np.array([mesh.centroid for mesh in meshes]) - model.days[0].centroids
     shifts = {} if model.population else dict(zip(model.names, moves, strict=True))
-    return DailyContouring(structures, tuple(flags), shifts=shifts, fit=automatic)
+    return DailyContouring(structures, final.scan, tuple(flags), shifts=shifts, fit=automatic)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shapecontour.core.flags import flag_report
 from shapecontour.distmatch.segmenting import DailyContouring
 
 SHIFT_CAUTION = "Shifts are of each centroid relative to bone since planning. They are not a couch correction."
@@ -25,4 +26,4 @@ def summarise(result: DailyContouring) -> dict[str, Any]:
             signed = {"left": float(shift[0]), "anterior": float(-shift[1]), "superior": float(shift[2])}
             structures[structure.name] |= {"shift_mm": signed, "shift": shift_in_words(shift)}
     caution = {"shift_note": SHIFT_CAUTION} if result.shifts else {}
-    return {"structures": structures, **caution, "flags": list(result.flags), "seconds": result.seconds}
+    return {"structures": structures, **caution, **flag_report(result.flags), "seconds": result.seconds}

@@ -10,69 +10,38 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from shapecontour.core.organs import organ_named
-from shapecontour.core.patient import require_same_patient
-from shapecontour.core.progress import Progress, Steps, portion
+from shapecontour.core.progress import Progress, Steps
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference, overview_of
-from shapecontour.distmatch.cases import checked_structures
+from shapecontour.distmatch.day import Day
 from shapecontour.distmatch.gas import gas_overhang
 from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
-from shapecontour.distmatch.model import Day, Model
+from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import fit_regionally, resting_state
 from shapecontour.distmatch.review import OTHER_BONES
 from shapecontour.distmatch.rings import corresponding_rings
 from shapecontour.distmatch.template import build_template
 from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.io.cases import Case
-
-MOST_DAYS = 200
 
 
-def train(
-    cases: Sequence[Case],
-    add_to: Model | None = None,
-    *,
-    population: bool = False,
-    allow_different_patient: bool = False,
-) -> Steps[Model]:
-    """A model of the cases' structures. The first case of a new model is the planning day.
-
-    Each case is looked up once, in order, so a sequence may read its scans as they are asked for.
-    """
-    if not cases:
-        raise InputError("There is nothing to train on. Give at least one scan with its structures.")
-    if len(cases) + (len(add_to.days) if add_to else 0) > MOST_DAYS:
-        raise InputError(f"A model holds at most {MOST_DAYS} scans. Train on fewer.")
-    if add_to and population and not add_to.population:
-        raise InputError("The model to add to is one patient's. Train a new model with --population instead.")
-    model = add_to
-    for number in range(len(cases)):
-        yield Progress(f"Reading scan {number + 1} of {len(cases)}", number / len(cases))
-        case = cases[number]
-        steps = _with_day(model, case, allow_different_patient) if model else _first_day(case, population)
-        model = yield from portion(steps, number / len(cases), (number + 1) / len(cases))
-    assert model is not None
-    return model
-
-
-def _first_day(case: Case, population: bool) -> Steps[Model]:
-    ct, structures = case.image, checked_structures(case)
+def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> Steps[Model]:
+    """A model of the planning day, whose outlines become the template."""
     outlines = yield from _outlines(structures, ct)
     organs = [organ_named(structure.name) for structure in structures]
     hollow = [mesh for mesh, organ in zip(outlines, organs, strict=True) if organ.is_hollow]
     reference = Reference.around(outlines, hollow, overview_of(ct))
     if not reference.shows_bone:
-        raise InputError(f"{ct.source.name} shows no bone near its structures to align on. Choose a wider scan.")
+        raise InputError(f"{ct.source.name} shows no bone near its structures to align on.", "Choose a wider scan.")
     yield Progress("Placing patches", 0.4)
     template = build_template(outlines, organs, reference)
     styles = tuple(
-        Structure(organ.name if population else structure.name, mesh, structure.colour, structure.kind)
+        Structure(organ.name if population else structure.name, mesh, structure.colour, structure.kind, fitted=True)
         for structure, organ, mesh in zip(structures, organs, outlines, strict=True)
     )
     model = Model(styles, reference, template, (), population, "" if population else ct.source.patient_id)
@@ -81,18 +50,20 @@ def _first_day(case: Case, population: bool) -> Steps[Model]:
     return _recorded(model, ct, structures, np.eye(4), outlines, pyramid, template.at_rest)
 
 
-def _with_day(model: Model, case: Case, allow_different_patient: bool) -> Steps[Model]:
-    ct, structures = case.image, checked_structures(case, model.names)
-    name, any_patient = ct.source.name, model.population or allow_different_patient
-    require_same_patient([("the model", model.patient_id), (name, ct.source.patient_id)], any_patient)
+def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patient: bool) -> Steps[Model]:
+    """The model with one more day. `structures` are in the model's order."""
+    name = ct.source.name
     if (fingerprint := _fingerprint(ct)) in (known := [day.fingerprint for day in model.days]):
-        raise InputError(f"{name} is already day {known.index(fingerprint) + 1} of the model. Take that day out first.")
+        raise InputError(
+            f"{name} is already day {known.index(fingerprint) + 1} of the model.", "Take that day out first."
+        )
     overview = overview_of(ct)
     alignment = model.reference.align(overview)
     if alignment.correlation < OTHER_BONES and not any_patient:
         raise InputError(
-            f"The bones of {name} do not match those of the model's first scan. "
-            "Check that it is the same patient, or train across patients with --population."
+            f"The bones of {name} do not match those of the model's first scan.",
+            "Check that it is the same patient.",
+            Option("population", "train across patients"),
         )
     outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
     part = near(ct.moved(alignment.to_model), [*outlines, *model.template.meshes])
@@ -112,7 +83,7 @@ def _outlines(structures: Iterable[Structure], ct: Image) -> Steps[list[Mesh]]:
         yield Progress(f"Meshing {structure.name}", 0.1)
         outlines.append(even_surface(structure.region))
         if outlines[-1].volume_cc < 0.6 * structure.region.volume_cc or not structure.region.mask(ct.grid).any():
-            raise InputError(f"{structure.name} on {ct.source.name} is too small or thin to model. Leave it out.")
+            raise InputError(f"{structure.name} on {ct.source.name} is too small or thin to model.", "Leave it out.")
     return outlines
 
 

@@ -35,8 +35,8 @@ def align_mris(planning: Image, diagnostic: Image) -> Steps[tuple[np.ndarray, fl
         ]
         if len(points) < count / 20:
             raise InputError(
-                f"{diagnostic.source.name} and {planning.source.name} hardly overlap. "
-                "Choose two MRIs of the prostate from one session, or leave out the planning MRI."
+                f"{diagnostic.source.name} and {planning.source.name} hardly overlap.",
+                "Choose two MRIs of the prostate from one session, or leave out the planning MRI.",
             )
         matrix = _maximised(fixed.sample(points), moving, points, matrix)
     correlation = np.corrcoef(fixed.sample(points), moving.sample(apply_affine(matrix, points)))[0, 1]

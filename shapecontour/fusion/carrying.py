@@ -13,6 +13,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
+from shapecontour.io.images import Scan, read_image
 
 CARRY_LATTICE_MM = 5.0
 
@@ -30,5 +31,7 @@ def carry_region(region: Region, transform: sitk.Transform, ct: Image) -> Mesh:
     return surface.with_vertices(surface.vertices + np.stack(moves, 1))
 
 
-def carry_structure(structure: Structure, transform: sitk.Transform, ct: Image) -> Structure:
-    return replace(structure, region=carry_region(structure.region, transform, ct))
+def carry_structure(structure: Structure, transform: sitk.Transform, ct: Scan) -> Structure:
+    """A structure of the MRI, on the CT. `transform` maps CT points to MRI points."""
+    ct = read_image(ct, pixels=False)
+    return replace(structure, region=carry_region(structure.region, transform, ct), scan=ct.source)

@@ -49,13 +49,13 @@ def pair_up(mri: Landmarks, ct: Landmarks, click_error: float) -> Pairs:
         alone = [label for label in (*mri.labels, *ct.labels) if _only_in_one(label, mri_labels, ct_labels)]
         named = f" (no partner: {'; '.join(alone)})" if 0 < len(alone) < len(mri_labels) + len(ct_labels) else ""
         raise InputError(
-            f"The {len(mri_labels)} MRI landmarks and {len(ct_labels)} CT landmarks cannot be paired{named}. "
-            "Place each point on both scans, with the same name or in the same order."
+            f"The {len(mri_labels)} MRI landmarks and {len(ct_labels)} CT landmarks cannot be paired{named}.",
+            "Place each point on both scans, with the same name or in the same order.",
         )
     if not FEWEST_PAIRS <= len(ct_labels) <= MOST_PAIRS:
         raise InputError(
-            f"There are {len(ct_labels)} landmark pairs, but {FEWEST_PAIRS} to {MOST_PAIRS} are needed. "
-            "Place about 12 around the gland, or give none for automatic fusion."
+            f"There are {len(ct_labels)} landmark pairs, but {FEWEST_PAIRS} to {MOST_PAIRS} are needed.",
+            "Place about 12 around the gland, or give none for automatic fusion.",
         )
     order = [mri_labels.index(label) for label in ct_labels] if by_label else list(range(len(ct_labels)))
     labels = tuple(
@@ -72,11 +72,11 @@ def require_spread(pairs: Pairs) -> None:
         repeated = np.argwhere(np.triu(cdist(points, points) < SAME_POINT_MM, 1))
         if len(repeated):
             first, second = (pairs.labels[at] for at in repeated[0])
-            raise InputError(f"Landmarks {first} and {second} are the same point on the {scan}. Move or delete one.")
+            raise InputError(f"Landmarks {first} and {second} are the same point on the {scan}.", "Move or delete one.")
         if np.linalg.svd(points - points.mean(0), compute_uv=False)[-1] < THINNEST_SPREAD_MM * np.sqrt(len(points) / 4):
             raise InputError(
-                f"The {scan} landmarks lie in one plane, which says nothing of the anatomy above or below it. "
-                "Add pairs on other slices."
+                f"The {scan} landmarks lie in one plane, which says nothing of the anatomy above or below it.",
+                "Add pairs on other slices.",
             )
 
 
@@ -97,8 +97,8 @@ def find_problems(pairs: Pairs) -> dict[int, str]:
         kept[at] = _standardised_residuals(pairs.only(kept)).max() <= MOST_DEVIATIONS
     if kept.sum() < max(FEWEST_PAIRS, 0.6 * len(pairs)):
         raise InputError(
-            f"The landmark pairs contradict each other, first of all {', '.join(pairs.only(~kept).labels[:4])}. "
-            "Check that both lists have the same order, and that left and right are not exchanged."
+            f"The landmark pairs contradict each other, first of all {', '.join(pairs.only(~kept).labels[:4])}.",
+            "Check that both lists have the same order, and that left and right are not exchanged.",
         )
     gaps = cdist(apply_affine(rigid_fit(pairs.ct[kept], pairs.mri[kept]), pairs.ct), pairs.mri)
     problems = {}

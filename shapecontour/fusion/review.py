@@ -1,4 +1,4 @@
-"""Reasons to refuse or regulariser a fusion. Each check returns its flags."""
+"""Reasons to refuse or doubt a fusion. Each check returns its flags."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from shapecontour.core.checks import share_outside
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.metal import shows_implant
 from shapecontour.errors import InputError
 from shapecontour.fusion.carrying import carry_region
@@ -40,79 +41,114 @@ def require_on_scans(pairs: Pairs, mri: Image, ct: Image) -> None:
         off = ~scan.grid.padded(2).contains(points)
         if off.mean() > 0.5:
             raise InputError(
-                f"{off.sum()} of {len(pairs)} landmarks lie outside {scan.source.name}. Give the MRI's landmarks first "
-                "and the CT's second, and place the MRI's on the planning MRI if there is one."
+                f"{off.sum()} of {len(pairs)} landmarks lie outside {scan.source.name}.",
+                "Give the MRI's landmarks first and the CT's second, and place the MRI's on the planning MRI if "
+                "there is one.",
             )
 
 
-def two_mris(matrix: np.ndarray, correlation: float) -> list[str]:
+def two_mris(matrix: np.ndarray, correlation: float) -> list[Flag]:
     stretch = np.abs(np.linalg.svd(matrix[:3, :3], compute_uv=False) - 1).max()
     if correlation >= LEAST_MRI_CORRELATION and stretch <= MOST_MRI_STRETCH:
         return []
-    return ["The two MRIs match poorly. Check that they are of one session, or fuse without the planning MRI."]
+    return [
+        Flag(
+            "mris-differ",
+            "The two MRIs match poorly. Check that they are of one session, or fuse without the planning MRI.",
+        )
+    ]
 
 
-def images(match: Match, scans: Scans) -> list[str]:
+def images(match: Match, scans: Scans) -> list[Flag]:
     rigid, flags = match.deformation.rigid, []
     if match.explained_if_mirrored > max(1.1 * match.explained, LEAST_EXPLAINED):
-        flags.append("The scans match better with left and right exchanged. One may be mirrored or stacked in reverse.")
+        flags.append(
+            Flag(
+                "mirrored",
+                "The scans match better with left and right exchanged. One may be mirrored or stacked in reverse.",
+            )
+        )
     if match.explained < LEAST_EXPLAINED:
         flags.append(
-            f"The MRI matches the CT poorly ({match.explained:.0%} of its detail is explained). "
-            "The fusion may have failed, or the scans may be of different patients."
+            Flag(
+                "fusion-poor-match",
+                f"The MRI matches the CT poorly ({match.explained:.0%} of its detail is explained). "
+                "The fusion may have failed, or the scans may be of different patients.",
+            )
         )
     elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or match.bone_bending_mm > MOST_BONE_BENDING_MM:
-        flags.append("The bones of the MRI do not fit those of the CT. The scans may be of different patients.")
+        flags.append(
+            Flag(
+                "bones-differ",
+                "The bones of the MRI do not fit those of the CT. The scans may be of different patients.",
+            )
+        )
     elif (degrees := degrees_turned(rigid)) > MOST_TURN_DEGREES:
-        flags.append(f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.")
+        flags.append(
+            Flag(
+                "pelvis-turned",
+                f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.",
+            )
+        )
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)
     if shows_implant(scans.ct.crop(near)):
-        flags.append("Metal near the gland, such as a hip implant, streaks the CT and distorts the MRI.")
+        flags.append(Flag("metal", "Metal near the gland, such as a hip implant, streaks the CT and distorts the MRI."))
     return flags
 
 
-def second_opinion(transform: sitk.Transform, match: Match, scans: Scans) -> list[str]:
+def second_opinion(transform: sitk.Transform, match: Match, scans: Scans) -> list[Flag]:
     """Compares a transform that the images had no part in with the one that they lead to."""
     around = ellipsoid(scans.focus, TYPICAL_GLAND_RADIUS_MM, 50).vertices
     on_ct = to_ct(around, transform, scans.ct)
     gap = np.linalg.norm(to_mri(on_ct, match.deformation.to_transform()) - around, axis=1).mean()
     return (
-        [f"Matching the images puts the gland {gap:.0f} mm from where this fusion does."]
+        [Flag("fusion-disagrees", f"Matching the images puts the gland {gap:.0f} mm from where this fusion does.")]
         if gap > MOST_DISAGREEMENT_MM
         else []
     )
 
 
-def landmarks(pairs: Sequence[PairError], variance: float) -> list[str]:
+def landmarks(pairs: Sequence[PairError], variance: float) -> list[Flag]:
     limit = 4.5 * np.sqrt(variance + 0.5)
     return [
-        f"Landmark pair {pair.label} ends {pair.residual_mm:.0f} mm apart. Check it, and the fusion near it."
+        Flag(
+            "landmark-apart",
+            f"Landmark pair {pair.label} ends {pair.residual_mm:.0f} mm apart. Check it, and the fusion near it.",
+        )
         for pair in pairs
         if not pair.problem and pair.residual_mm > limit
     ]
 
 
-def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> list[str]:
+def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> list[Flag]:
     """Without the gland's outline, a ball in the middle of the MRI stands in for it."""
-    flags = [*mri.source.notes, *ct.source.notes]
+    flags = list(as_flags(mri.source.notes, ct.source.notes))
     part = "the gland" if gland else "the middle of the MRI"
     on_mri = gland.surface() if gland else ellipsoid(mri.grid.centre, TYPICAL_GLAND_RADIUS_MM, 200)
     on_ct = carry_region(on_mri, transform, ct)
     outside = share_outside(on_ct, ct.grid)
     if gland and outside > 0.9:
         raise InputError(
-            f"The fusion puts the gland of {mri.source.name} outside {ct.source.name}. "
-            "Choose this patient's CT of the prostate, or give landmarks."
+            f"The fusion puts the gland of {mri.source.name} outside {ct.source.name}.",
+            "Choose this patient's CT of the prostate, or give landmarks.",
         )
     if outside > 0.02:
-        flags.append(f"The edge of the CT cuts {part}.")
+        flags.append(Flag("cut-by-scan", f"The edge of the CT cuts {part}."))
     # Farther out, skin and buttocks rightly change shape from one couch to another.
     least, greatest = jacobian_range(transform, on_ct.centroid + np.array([[-PELVIS_MM], [PELVIS_MM]]) / 2, 6.0)
     if least < PLAUSIBLE_JACOBIANS[0] or greatest > PLAUSIBLE_JACOBIANS[1]:
-        flags.append(f"The fusion deforms tissue near {part} implausibly (Jacobian {least:.2f} to {greatest:.2f}).")
+        flags.append(
+            Flag(
+                "fusion-implausible",
+                f"The fusion deforms tissue near {part} implausibly (Jacobian {least:.2f} to {greatest:.2f}).",
+            )
+        )
     ratio = on_ct.volume_cc / on_mri.volume_cc
     if not PLAUSIBLE_GLAND_VOLUMES[0] <= ratio <= PLAUSIBLE_GLAND_VOLUMES[1]:
         flags.append(
-            f"The fusion changes the volume of {part} by {ratio - 1:+.0%}. Check that the scans are one patient's."
+            Flag(
+                "fusion-implausible",
+                f"The fusion changes the volume of {part} by {ratio - 1:+.0%}. Check that the scans are one patient's.",
+            )
         )
     return flags

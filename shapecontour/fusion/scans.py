@@ -55,8 +55,8 @@ class Scans:
     def require_overlap(self, is_enough: bool | np.bool_) -> None:
         if not is_enough:
             raise InputError(
-                f"{self.mri.source.name} and {self.ct.source.name} hardly overlap where the gland should be. "
-                "Choose scans that both show the prostate, and check their voxel sizes and any landmarks."
+                f"{self.mri.source.name} and {self.ct.source.name} hardly overlap where the gland should be.",
+                "Choose scans that both show the prostate, and check their voxel sizes and any landmarks.",
             )
 
 

@@ -10,13 +10,14 @@ import numpy as np
 import scipy
 import SimpleITK as sitk
 
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.fusion.pairs import Pairs, find_problems, pair_up, require_spread
 from shapecontour.fusion.transforms import deformable_transform, jacobian_range_of
 from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import rigid_fit
-from shapecontour.io.landmarks import Landmarks
+from shapecontour.io.landmarks import PointList, read_landmarks
 
 Shift: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
@@ -53,7 +54,7 @@ class SplineFit:
     shift: Shift
     pairs: tuple[PairError, ...]
     jacobian_range: tuple[float, float]
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
 
     @property
     def ct_points(self) -> np.ndarray:
@@ -76,18 +77,18 @@ class SplineFit:
 
 
 def fit_spline(
-    mri: Landmarks,
-    ct: Landmarks,
+    mri: PointList,
+    ct: PointList,
     spline: str = "3d",
     click_error: float = CLICK_ERROR_MM,
     ct_directions: np.ndarray = AXIAL,
 ) -> SplineFit:
     """The smoothing spline through the pairs that agree. `click_error` is in millimetres per axis."""
     if spline not in SMOOTHING:
-        raise InputError(f"There is no spline called {spline!r}. Choose 3d or 2d.")
+        raise InputError(f"There is no spline called {spline!r}.", "Choose 3d or 2d.")
     if not 0 < click_error <= 10:
-        raise InputError(f"A click error of {click_error} mm cannot be used. Give one above 0 and up to 10.")
-    given = pair_up(mri, ct, click_error)
+        raise InputError(f"A click error of {click_error} mm cannot be used.", "Give one above 0 and up to 10.")
+    given = pair_up(read_landmarks(mri), read_landmarks(ct), click_error)
     problems = find_problems(given)
     kept = np.array([at not in problems for at in range(len(given))])
     require_spread(given.only(kept))
@@ -115,8 +116,8 @@ def fit_spline(
             break
     else:
         raise InputError(
-            "The landmarks fold or mirror the anatomy, however much the spline is smoothed. "
-            "Check that left and right are not exchanged, and spread the pairs more widely."
+            "The landmarks fold or mirror the anatomy, however much the spline is smoothed.",
+            "Check that left and right are not exchanged, and spread the pairs more widely.",
         )
 
     def left_out(at: int) -> float | None:
@@ -136,12 +137,20 @@ def fit_spline(
         for at, label in enumerate(given.labels)
     )
     flags = [
-        f"Landmark pair {error.label} looks {error.problem} ({error.residual_mm:.0f} mm off) and was left out."
+        Flag(
+            "landmark-left-out",
+            f"Landmark pair {error.label} looks {error.problem} ({error.residual_mm:.0f} mm off) and was left out.",
+        )
         for error in errors
         if error.problem not in ("", OFF_SLICE)
     ]
     if stiffening > 1:
-        flags.append("The landmarks would have folded the anatomy, so the spline was smoothed more. Check close pairs.")
+        flags.append(
+            Flag(
+                "fusion-reduced",
+                "The landmarks would have folded the anatomy, so the spline was smoothed more. Check close pairs.",
+            )
+        )
     return SplineFit(given, given.only(slices >= 0), rigid, shift, errors, jacobians, tuple(flags))
 
 
@@ -161,8 +170,8 @@ def _matched_slices(along: np.ndarray) -> np.ndarray:
     best = max(groupings, key=lambda slices: np.sum(slices >= 0))
     if best.max() < 0:
         raise InputError(
-            "2D splines need CT slices that each hold three or more landmarks, not on one line. "
-            "Place them so, or choose the 3D spline."
+            "2D splines need CT slices that each hold three or more landmarks, not on one line.",
+            "Place them so, or choose the 3D spline.",
         )
     return best
 

@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, sitk_geometry
-from shapecontour.io.output import atomic_write, check_output
+from shapecontour.io.output import atomic_write
 
 SUFFIXES = (".h5", ".tfm")
 FADE_MM = 40.0
@@ -71,7 +71,7 @@ def to_ct(points: ArrayLike, transform: sitk.Transform, ct: Image) -> np.ndarray
         slopes = (to_mri(found[open_points, None] + 0.5 * np.eye(3), transform) - reached[:, None]) / 0.5
         correction = np.einsum("ni,nij->nj", wanted[open_points] - reached, np.linalg.pinv(slopes))
         found[open_points] += correction * (1.0 if step < 8 else 0.5)
-    raise InputError("The transform folds or tears where the structure lies, so it cannot be undone. Fuse again.")
+    raise InputError("The transform folds or tears where the structure lies, so it cannot be undone.", "Fuse again.")
 
 
 def shared_points(transform: sitk.Transform, mri: Image, ct: Image) -> np.ndarray:
@@ -100,7 +100,7 @@ def require_usable(
 ) -> tuple[float, float]:
     """Refuse a transform from elsewhere that folds, mirrors or misses the MRI; otherwise give its Jacobian range."""
     if transform.GetDimension() != 3:
-        raise InputError(f"{name} is not a 3D transform. Choose one that maps CT points to MRI points.")
+        raise InputError(f"{name} is not a 3D transform.", "Choose one that maps CT points to MRI points.")
     shared = shared_points(transform, mri, ct)
     if len(shared) < 8:
         raise InputError(
@@ -109,34 +109,35 @@ def require_usable(
         )
     least, greatest = jacobian_range(transform, shared, spacing)
     if not least > 0:
-        raise InputError(f"{name} folds or mirrors the anatomy (its Jacobian falls to {least:.2f}). Fuse again.")
+        raise InputError(f"{name} folds or mirrors the anatomy (its Jacobian falls to {least:.2f}).", "Fuse again.")
     return least, greatest
 
 
-def read_transform(path: Path, mri: Image, ct: Image) -> sitk.Transform:
+def read_transform(path: str | Path | sitk.Transform, mri: Image, ct: Image) -> sitk.Transform:
     """An ITK transform from points of `ct` to points of `mri`, refused if it folds or misses the MRI."""
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Give the transform file that fuse or Slicer wrote.")
+    if isinstance(path, sitk.Transform):
+        return path
+    if not (path := Path(path)).is_file():
+        raise InputError(f"{path} does not exist.", "Give the transform file that fuse or Slicer wrote.")
     try:
         with tempfile.TemporaryDirectory() as folder:  # ITK knows only lower-case endings.
             transform = sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{path.suffix.lower()}"))))
     except (RuntimeError, OSError) as error:
         raise InputError(
-            f"{path} is damaged or is not an ITK transform. Give the .h5 file that fuse wrote, or save a linear, "
-            "B-spline or grid transform from Slicer as .h5."
+            f"{path} is damaged or is not an ITK transform.",
+            "Give the .h5 file that fuse wrote, or save a linear, B-spline or grid transform from Slicer as .h5.",
         ) from error
     require_usable(transform, mri, ct, str(path))
     return transform
 
 
-def check_transform_output(path: Path, overwrite: bool = False, inputs: tuple[Path, ...] = ()) -> None:
+def check_transform_output(path: Path) -> None:
     if path.suffix not in SUFFIXES:
-        raise InputError(f"{path} must end in {' or '.join(SUFFIXES)} to hold an ITK transform. Rename it.")
-    check_output(path, overwrite, inputs)
+        raise InputError(f"{path} must end in {' or '.join(SUFFIXES)} to hold an ITK transform.", "Rename it.")
 
 
 def write_transform(transform: sitk.Transform, path: Path, overwrite: bool = False) -> None:
-    check_transform_output(path, overwrite)
+    check_transform_output(path)
     with atomic_write(path, overwrite) as draft:
         try:
             sitk.WriteTransform(transform, str(draft))

@@ -6,13 +6,17 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from shapecontour.errors import InputError
 from shapecontour.geometry.mesh import Mesh
 
 SHORTEST_REACH_MM = 8.0
 
 
-def all_within(mesh: Mesh, points: np.ndarray, limit_mm: float) -> bool:
-    return bool(np.isfinite(points).all() and KDTree(mesh.vertices).query(points)[0].max() <= limit_mm)
+def require_within_reach(name: str, mesh: Mesh, points: np.ndarray, limit_mm: float) -> None:
+    if not (np.isfinite(points).all() and KDTree(mesh.vertices).query(points)[0].max() <= limit_mm):
+        raise InputError(
+            f"A point lies more than {limit_mm:.0f} mm from {name}.", "Move it to the boundary, or delete it."
+        )
 
 
 def bent_through(mesh: Mesh, points: np.ndarray) -> Mesh:

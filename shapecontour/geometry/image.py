@@ -16,7 +16,7 @@ from shapecontour.geometry.source import Source
 CT_WINDOW = (-160.0, 240.0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Image:
     values: np.ndarray
     grid: Grid
@@ -39,6 +39,9 @@ class Image:
         image.SetSpacing(spacing)
         image.SetDirection(direction)
         return image
+
+    def __repr__(self) -> str:
+        return f"<Image of {self.source.name}: {' x '.join(map(str, self.grid.shape[::-1]))} voxels>"
 
     def with_values(self, values: np.ndarray) -> Image:
         return replace(self, values=values)

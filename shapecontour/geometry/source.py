@@ -18,7 +18,7 @@ class Source:
     frame_of_reference: str = ""
     series_uid: str = ""
     notes: tuple[str, ...] = ()
-    """Reasons to check the scan itself, such as a missing slice."""
+    """Flags on the scan itself, such as a missing slice."""
 
     @property
     def iso_date(self) -> str:

@@ -1,15 +1,54 @@
-"""A scan with its structures."""
+"""Contoured scans to train or to score on."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
+from shapecontour.core.organs import ORGANS, same_name
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.image import Image
+from shapecontour.io.images import Scan
+from shapecontour.io.picking import Labels, Rois, closest_named, one_structure, pick_structures
+from shapecontour.io.structures import Outlines, open_structures, read_case
 
 
 class Case(NamedTuple):
+    """A scan in memory, with just the structures that a job is to use."""
+
     image: Image
     structures: Sequence[Structure]
-    """A new model takes all of its first case's; after that, only those of the same names or synonyms."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How a job reads its cases. The command, batches and panels all fill in one of these."""
+
+    labels: Labels = None
+    """The values of a plain label map, by name."""
+    rois: Rois = ()
+    """The structures to take, each as (new name, name in the file)."""
+    allow_different_patient: bool = False
+
+    def keywords(self) -> dict[str, Any]:
+        """As the training jobs take them."""
+        return {each.name: getattr(self, each.name) for each in fields(Reading)}
+
+    def organs(self, scan: Scan, outlines: Outlines, names: Sequence[str] = ()) -> Case:
+        """With the `rois` and `names`; else those that `labels` names; else the prostate, rectum and bladder."""
+        image, found, where = self._read(scan, outlines)
+        rois = [*self.rois, *((name, name) for name in names if not any(same_name(name, new) for new, _ in self.rois))]
+        rois = rois or [(name, name) for name in self.labels or () if closest_named(found, name)]
+        return Case(image, list(pick_structures(found, rois, where, ORGANS).values()))
+
+    def gland(self, scan: Scan | None, outlines: Outlines) -> tuple[Image | None, Structure]:
+        """The scan, if there is one, and its prostate."""
+        image, found, where = self._read(scan, outlines)
+        return image, one_structure(found, where, rois=self.rois)
+
+    def _read(self, scan: Scan | None, outlines: Outlines) -> tuple[Any, list[Structure], str]:
+        file = open_structures(outlines)
+        return *read_case(
+            scan, file, self.labels, allow_different_patient=self.allow_different_patient
+        ), file.source.name

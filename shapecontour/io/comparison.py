@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from shapecontour.core.organs import plain, standard_name
+from shapecontour.core.organs import PROSTATE, plain, standard_name
+from shapecontour.core.patient import check_patient
 from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, public
 from shapecontour.geometry.contours import Contours, bounding_points, plane_directions
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.measures import SURFACE_DICE_TOLERANCE, Agreement, agreement
 from shapecontour.geometry.region import Region
-from shapecontour.io.dicom.rtstruct_reader import require_same_space
-from shapecontour.io.images import read_image
+from shapecontour.io.images import Scan, read_image
 from shapecontour.io.limits import require_voxel_count
-from shapecontour.io.picking import UNNAMED_PREFIX, closest_named, is_unnamed, merged, pick_structures, what_it_holds
-from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
+from shapecontour.io.picking import (
+    UNNAMED_PREFIX,
+    Labels,
+    Rois,
+    closest_named,
+    is_unnamed,
+    not_found,
+    one_structure,
+    pick_structures,
+)
+from shapecontour.io.structures import LABEL_MAP, Outlines, StructureFile, open_structures, read_structures
 
 FINEST_PIXEL_MM = 0.5
 MOST_PIXELS_ACROSS = 400
-Rois = Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -81,30 +88,32 @@ def match_structures(
     }
 
 
+@public
 def compare_structures(
-    results: Sequence[Structure],
-    references: Sequence[Structure],
+    results: Iterable[Structure],
+    references: Iterable[Structure],
     grid: Grid | None = None,
     rois: Rois = (),
     tolerance: float = SURFACE_DICE_TOLERANCE,
     where: tuple[str, str] = ("The result", "The reference"),
 ) -> Comparison:
     """Every measure for each matched pair, on `grid` or, without one, on voxels that suit the pair."""
+    results, references = list(results), list(references)
     pairs = match_structures(results, references, rois, where)
     if not pairs:
         side = 0 if is_unnamed(results) else 1
-        choices = what_it_holds((results, references)[side], results[0].name if side and results else "Prostate")
-        raise InputError(f"{where[0]} and {where[1]} have no structure name in common. {where[side]}: {choices}")
+        cause = f"{where[0]} and {where[1]} have no structure name in common. Look at {where[side]}."
+        raise not_found(cause, (results, references)[side], results[0].name if side and results else PROSTATE.name)
     scores, notes = [], []
     for name, (result, reference) in pairs.items():
         regions = [region for region in (reference.region, result.region) if not region.is_empty]
         if not regions:
-            raise InputError(f"{name} is empty in both {where[0]} and {where[1]}. Pick another structure.")
+            raise InputError(f"{name} is empty in both {where[0]} and {where[1]}.", "Pick another structure.")
         points = np.concatenate([bounding_points(region) for region in regions])
         voxels = grid.crop(grid.box_around(points)) if grid else _own_grid(regions, points, name)
         measured = agreement(result.region, reference.region, voxels, tolerance) if min(voxels.shape) else None
         if not measured or not (measured.volume_cc or measured.reference_volume_cc):
-            raise InputError(f"{name} covers no voxel of the image. Choose the scan that it was drawn on.")
+            raise InputError(f"{name} covers no voxel of the image.", "Choose the scan that it was drawn on.")
         if grid and measured.volume_cc + measured.reference_volume_cc < 0.95 * sum(r.volume_cc for r in regions):
             notes.append(f"{name}: only the part that the image's voxels cover was compared.")
         scores.append(Score(name, result, reference, measured))
@@ -114,10 +123,11 @@ def compare_structures(
     return Comparison(tuple(scores), left[0], left[1], tuple(dict.fromkeys(notes)))
 
 
+@public
 def compare_files(
-    result_path: Path,
-    reference_path: Path,
-    image_path: Path | None = None,
+    result_path: Outlines,
+    reference_path: Outlines,
+    image_path: Scan | None = None,
     *,
     labels: Labels = None,
     rois: Rois = (),
@@ -125,13 +135,22 @@ def compare_files(
     tolerance: float = SURFACE_DICE_TOLERANCE,
     allow_different_patient: bool = False,
 ) -> Comparison:
+    """Score two sets of structures, as `compare_structures` does. `tolerance` is the surface Dice's, in millimetres."""
     result, reference = open_structures(result_path), open_structures(reference_path)
-    if result.contours and reference.contours:
-        require_same_space(result.contours, reference.contours, allow_different_patient)
+    where = (result.source.name, reference.source.name)
+    check_patient([result.source, reference.source], allow_different_patient)
+    frames = [file.contours.frames_of_reference if file.contours else set() for file in (result, reference)]
+    if all(frames) and frames[0].isdisjoint(frames[1]):
+        raise InputError(
+            f"{where[0]} has another frame of reference than {where[1]}.", "Choose two sets drawn on one scan."
+        )
     drawn_on = reference.references or result.references
-    image = read_image(image_path, series, preferred=drawn_on, pixels=False) if image_path else None
+    image = read_image(image_path, series, preferred=drawn_on, pixels=False) if image_path is not None else None
     slices = image or reference.voxels or result.voxels
-    results, references = (file.structures(slices, labels, allow_different_patient) for file in (result, reference))
+    results, references = (
+        read_structures(file, slices, labels, allow_different_patient=allow_different_patient)
+        for file in (result, reference)
+    )
     notes: list[str] = []
     if not labels and not any(name.startswith(UNNAMED_PREFIX) for roi in rois for name in roi):
         by_value = is_unnamed(results) and any(s.name == results[0].name != f"{UNNAMED_PREFIX}1" for s in references)
@@ -139,7 +158,6 @@ def compare_files(
             references = _as_one_structure(reference, references, results, rois, notes)
         if not is_unnamed(references):
             results = _as_one_structure(result, results, references, rois, notes)
-    where = (str(result_path), str(reference_path))
     comparison = compare_structures(results, references, image.grid if image else None, rois, tolerance, where)
     return replace(comparison, notes=(*notes, *comparison.notes))
 
@@ -152,8 +170,10 @@ def _as_one_structure(
     if file.format != LABEL_MAP or len(names) != 1:
         return own
     if len(own) > 1:
-        notes.append(f"All {len(own)} values of {file.path} count as one structure. To pick one, use --labels.")
-    return [merged(own, names[0]) if own else Structure(names[0], Contours.empty())]
+        notes.append(f"All {len(own)} values of {file.path} count as one structure, since none is named.")
+    return [
+        replace(one_structure(own, file.source.name), name=names[0]) if own else Structure(names[0], Contours.empty())
+    ]
 
 
 def _picked(structures: Sequence[Structure], names: Sequence[str], where: str) -> Structure:

@@ -1,15 +1,78 @@
-"""What a contouring run returns."""
+"""What a contouring job returns."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import numpy as np
+import SimpleITK as sitk
+
+from shapecontour.core.flags import Flag
 from shapecontour.core.structure import Structure
+from shapecontour.errors import public
+from shapecontour.geometry.image import Image
+from shapecontour.io.labelmaps import label_values, paint
+from shapecontour.io.picking import Labels, closest_named
+from shapecontour.io.structures import write_structures
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Contouring:
+    """Structures on a scan. `result["Prostate"]` gives one by its name or a synonym, and iterating gives them all."""
+
     structures: tuple[Structure, ...]
-    flags: tuple[str, ...]
-    """Reasons to check the result, in plain words; empty when there are none."""
+    image: Image
+    flags: tuple[Flag, ...]
+    """The reasons to check the result; empty when there are none."""
     seconds: float = 0.0
+    """Of computing, without reading or writing."""
+
+    def __post_init__(self) -> None:
+        marked = tuple(
+            replace(each, flags=tuple(flag for flag in self.flags if flag.concerns(each.name)), scan=self.image.source)
+            for each in self.structures
+        )
+        object.__setattr__(self, "structures", marked)
+
+    def __getitem__(self, name: str) -> Structure:
+        if len(found := closest_named(self.structures, name)) != 1:
+            raise KeyError(f"{name} is not one of {', '.join(each.name for each in self)}")
+        return found[0]
+
+    def __contains__(self, name: str) -> bool:
+        return len(closest_named(self.structures, name)) == 1
+
+    def __iter__(self) -> Iterator[Structure]:
+        return iter(self.structures)
+
+    def __repr__(self) -> str:
+        volumes = ", ".join(f"{each.name} {each.volume_cc:.1f} cc" for each in self)
+        return f"<{volumes}; flags: {', '.join(flag.code for flag in self.flags) or 'none'}>"
+
+    def to_numpy(self, name: str | None = None, labels: Labels = None) -> np.ndarray:
+        """Voxels on the scan's grid, indexed (slice, row, column).
+
+        Args:
+            name: The structure to give as a boolean mask. Without it, all are given as one label map.
+            labels: Each name's value in that map. By default prostate is 1, rectum 2 and bladder 3.
+        """
+        if name is not None:
+            return self[name].region.mask(self.image.grid)
+        return paint(self.structures, self.image.grid, label_values(self.structures, labels), "this array")[0]
+
+    def to_sitk(self, name: str | None = None, labels: Labels = None) -> sitk.Image:
+        """The same voxels as `to_numpy` gives, with the scan's geometry."""
+        return self.image.with_values(self.to_numpy(name, labels)).to_sitk()
+
+    @public
+    def save(self, path: str | Path, *, labels: Labels = None, overwrite: bool = False) -> list[str]:
+        """Write the structures with their flags, and return notes on what the format could not hold.
+
+        Args:
+            path: Ends in `.dcm` (RTSTRUCT, if the scan came from DICOM), `.seg.nrrd`, `.nrrd`, `.nii.gz` or `.nii`.
+            labels: Each name's value in a plain label map.
+            overwrite: Whether to replace an existing file. An input is never replaced.
+        """
+        return write_structures(self.structures, self.image, path, labels=labels, flags=self.flags, overwrite=overwrite)

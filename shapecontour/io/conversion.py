@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
-from shapecontour.io.images import read_image
-from shapecontour.io.picking import closest_named, is_unnamed, merged, pick_structures
+from shapecontour.errors import public
+from shapecontour.io.output import check_outputs
+from shapecontour.io.picking import Labels, Rois, pick_structures, with_name
 from shapecontour.io.structures import (
     LABEL_MAP,
-    Labels,
     check_structures_output,
     open_structures,
     output_format,
+    read_case,
     write_structures,
     written_labels,
 )
@@ -27,39 +28,35 @@ class Conversion:
     """Each structure's value, if the output is a plain label map."""
     left_out: tuple[str, ...]
     notes: tuple[str, ...]
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
     """Those that came with the structures, and the scan's own."""
 
 
+@public
 def convert(
-    path: Path,
-    image_path: Path,
-    out: Path,
+    path: str | Path,
+    image_path: str | Path,
+    out: str | Path,
     *,
     labels: Labels = None,
-    rois: Sequence[tuple[str, str]] = (),
+    rois: Rois = (),
     series: str | None = None,
     overwrite: bool = False,
     allow_different_patient: bool = False,
 ) -> Conversion:
     """Write the `rois`; without any, those that `labels` names in a plain label map; otherwise every structure."""
-    kind = output_format(out)
-    file = open_structures(path)
-    image = read_image(image_path, series, preferred=file.references, pixels=False)
-    check_structures_output(out, image, overwrite, [file.path])
-    structures = everything = file.structures(image, labels, allow_different_patient)
-    if (
-        file.format == LABEL_MAP
-        and is_unnamed(everything)
-        and len(rois) == 1
-        and not closest_named(everything, rois[0][1])
-    ):
-        structures = everything = [merged(everything, rois[0][1])]
+    kind, file = output_format(out := Path(out)), open_structures(path)
+    image, everything = read_case(
+        image_path, file, labels, series=series, pixels=False, allow_different_patient=allow_different_patient
+    )
+    check_structures_output(out, image)
+    check_outputs([out], overwrite, [*file.source.files, *image.source.files])
+    structures = everything = with_name(everything, rois[0][1]) if len(rois) == 1 else everything
     if labels and not rois and LABEL_MAP in (kind, file.format):
         rois = [(name, name) for name in labels]
     if rois:
         structures = list(pick_structures(everything, rois, str(file.path)).values())
-    flags = tuple(dict.fromkeys((*file.flags, *image.source.notes)))
+    flags = as_flags(file.flags, *(each.flags for each in structures), image.source.notes)
     losses = write_structures(structures, image, out, labels=labels, flags=flags, overwrite=overwrite)
     written = {structure.region for structure in structures}
     return Conversion(

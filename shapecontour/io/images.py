@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import scipy
+import SimpleITK as sitk
 
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, known_as, public
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.dicom.pixels import AIR_HU, read_frames
 from shapecontour.io.dicom.series import Series, find_series, series_of_files
@@ -19,21 +22,46 @@ from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume
 
+Scan: TypeAlias = "str | Path | Image | sitk.Image"
 
-def read_image(path: Path, series: str | None = None, *, preferred: Iterable[str] = (), pixels: bool = True) -> Image:
-    """`series` is a series' number or UID. Without it, `preferred` UIDs choose among several.
 
-    A job that needs only the grid and the source may go without `pixels`, which leaves a DICOM series blank.
+@public
+def read_image(path: Scan, series: str | None = None, *, preferred: Iterable[str] = (), pixels: bool = True) -> Image:
+    """Read a scan.
+
+    Args:
+        path: A DICOM folder, one of its files or a 3D image file. An image that is in memory already is taken as it is.
+        series: The number or UID of the series to read from a folder that holds several.
+        preferred: Series, slice or frame-of-reference UIDs that choose among several when `series` does not.
+        pixels: False leaves a DICOM series blank, for a job that needs only its geometry.
     """
-    path = Path(path)
-    if not path.is_dir():
-        require_file(path, "a DICOM folder or a 3D image file")
-    if path.is_dir() or is_dicom(path):
-        return read_series(find_series(path, series, preferred), pixels)
-    image, _ = read_volume(path)
+    if isinstance(path, Image):
+        return path
+    if isinstance(path, sitk.Image):
+        image = image_in_memory(path)
+    elif not isinstance(path, str | Path):
+        raise InputError(f"A {type(path).__name__} is not a scan.", "Give a path or a SimpleITK image.")
+    else:
+        if not (path := Path(path)).is_dir():
+            require_file(path, "a DICOM folder or a 3D image file")
+        if path.is_dir() or is_dicom(path):
+            return read_series(find_series(path, series, preferred), pixels)
+        image, _ = read_volume(path)
     if image.values.ndim != 3:
-        raise InputError(f"{path} has several values for each voxel. Choose a single grey-scale scan.")
+        raise InputError(f"{image.source.name} has several values for each voxel.", "Choose a single grey-scale scan.")
     return _unsheared(image)
+
+
+def read_optional(scan: Scan | None, series: str | None = None, role: str = "") -> Image | None:
+    """One of a job's several scans, each of which has an option like `mri_series` for its `role`."""
+    with known_as("series", f"{role}_series"):
+        return None if scan is None else read_image(scan, series)
+
+
+def image_in_memory(image: sitk.Image) -> Image:
+    if image.GetDimension() != 3:
+        raise InputError(f"The SimpleITK image is {image.GetDimension()}D.", "Give a single 3D volume.")
+    return Image.from_sitk(image, Source("the SimpleITK image"))
 
 
 def _unsheared(image: Image) -> Image:

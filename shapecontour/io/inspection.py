@@ -7,9 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from shapecontour.core.organs import KNOWN, standard_name
-from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.core.flags import flag_report
+from shapecontour.errors import InputError, public
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.io import landmarks
@@ -19,7 +18,8 @@ from shapecontour.io.dicom.series import Series, find_series, group_series
 from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.modelfile import read_model_file
-from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
+from shapecontour.io.picking import Labels
+from shapecontour.io.structures import LABEL_MAP, StructureFile, describe_structure, open_structures
 from shapecontour.io.text import require_file
 
 Facts = dict[str, Any]
@@ -27,9 +27,10 @@ LISTED_ENDINGS = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd", ".mrk.jso
 TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 
 
-def inspect(path: Path, labels: Labels = None) -> Facts:
+@public
+def inspect(path: str | Path, labels: Labels = None) -> Facts:
     """A description whose `kind` says which other keys it has."""
-    if path.is_dir():
+    if (path := Path(path)).is_dir():
         return _folder(path)
     require_file(path, "a folder, scan, structure set, point list, cohort table or model")
     if is_dicom(path) or path.suffix.lower() == ".dcm":
@@ -56,18 +57,6 @@ def inspect(path: Path, labels: Labels = None) -> Facts:
         }
 
 
-def describe_structure(structure: Structure) -> Facts:
-    organ = standard_name(structure.name)
-    return {
-        "name": structure.name,
-        "organ": organ if organ in KNOWN else None,
-        "type": structure.kind,
-        "empty": structure.region.is_empty,
-        "volume_cc": round(float(structure.region.volume_cc), 4),
-        "notes": list(structure.notes),
-    }
-
-
 def _finite(value: float) -> float | None:
     return value if value - value == 0 else None
 
@@ -90,7 +79,7 @@ def _folder(folder: Path) -> Facts:
     )
     files = sorted(path.name for path in folder.iterdir() if path.name.lower().endswith(LISTED_ENDINGS))
     if not (headers or files):
-        raise InputError(f"{folder} holds no DICOM files, images or structures. Choose another folder.")
+        raise InputError(f"{folder} holds no DICOM files, images or structures.", "Choose another folder.")
     return {
         "kind": "folder",
         "path": str(folder),
@@ -155,13 +144,13 @@ def _geometry(grid: Grid) -> Facts:
 
 
 def _structures(file: StructureFile, image: Image | None, labels: Labels) -> Facts:
-    structures = file.structures(image, labels, allow_different_patient=True)
+    structures = file.structures(image, labels)
     facts: Facts = {"kind": file.format, "path": str(file.path)}
     if file.contours:
         facts |= {"patient_id": file.contours.patient_id, "manufacturer": file.contours.manufacturer}
     if file.voxels:
         facts |= _geometry(file.voxels.grid)
-    return facts | {"structures": list(map(describe_structure, structures)), "flags": list(file.flags)}
+    return facts | {"structures": list(map(describe_structure, structures)), **flag_report(file.flags)}
 
 
 def _landmarks(path: Path) -> Facts:

@@ -16,7 +16,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels, bounding_box
-from shapecontour.io.picking import UNNAMED_PREFIX, closest_named
+from shapecontour.io.picking import LEAVE_OUT, UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1
 MOST_SHARED = 0.25
@@ -24,22 +24,22 @@ MOST_VALUES = 200
 Box = tuple[slice, ...]
 
 
-def split_values(values: np.ndarray, grid: Grid, path: Path) -> dict[int, Voxels]:
+def split_values(values: np.ndarray, grid: Grid, path: Path | str) -> dict[int, Voxels]:
     """The region of each value above zero."""
     box = bounding_box(values != 0)
     values, grid = values[box], grid.crop(box)
     whole = values.ndim == 3 and values.min() >= 0 and values.max() <= HIGHEST_VALUE
     if not whole or (values.dtype.kind == "f" and np.abs(values - np.rint(values)).max() > 1e-3):
         raise InputError(
-            f"{path} is not a label map: its values are not whole numbers from 0 to {HIGHEST_VALUE}. "
-            "Choose the structures, not the scan."
+            f"{path} is not a label map: its values are not whole numbers from 0 to {HIGHEST_VALUE}.",
+            "Choose the structures, not the scan.",
         )
     values = np.rint(values).astype(np.uint16) if values.dtype.kind == "f" else values
     boxes = {value: part for value, part in enumerate(scipy.ndimage.find_objects(values), 1) if part}
     if len(boxes) > MOST_VALUES:
         raise InputError(
-            f"{path} is not a label map: it has {len(boxes)} different values, and the limit is "
-            f"{MOST_VALUES}. Choose the structures, not the scan."
+            f"{path} is not a label map: it has {len(boxes)} different values, and the limit is {MOST_VALUES}.",
+            "Choose the structures, not the scan.",
         )
     return {value: Voxels(values[part] == value, grid.crop(part)) for value, part in boxes.items()}
 
@@ -63,7 +63,7 @@ def label_values(structures: Sequence[Structure], labels: Mapping[str, int] | No
     """
     wanted = dict(labels or {organ: value for value, organ in enumerate(ORGANS, 1)})
     if not all(0 < value <= HIGHEST_VALUE for value in wanted.values()):
-        raise InputError(f"A label map holds values from 1 to {HIGHEST_VALUE}. Give --labels in that range.")
+        raise InputError(f"A label map holds values from 1 to {HIGHEST_VALUE}.", "Give labels in that range.")
     for structure in structures:
         if number := re.fullmatch(UNNAMED_PREFIX + r"([1-9]\d{0,3})", structure.name):
             wanted.setdefault(structure.name, int(number[1]))
@@ -76,7 +76,7 @@ def label_values(structures: Sequence[Structure], labels: Mapping[str, int] | No
     return [chosen.get(structure) or next(free) for structure in structures]
 
 
-def filled_box(structure: Structure, grid: Grid, path: Path) -> tuple[Box, np.ndarray]:
+def filled_box(structure: Structure, grid: Grid, path: Path | str) -> tuple[Box, np.ndarray]:
     """A structure's voxels, cropped, and where they lie in the grid."""
     if structure.region.is_empty:
         return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
@@ -85,14 +85,15 @@ def filled_box(structure: Structure, grid: Grid, path: Path) -> tuple[Box, np.nd
     mask = structure.region.mask(part) if min(part.shape) else np.zeros(part.shape, bool)
     if not mask.any() and not grid.contains(structure.region.centroid):
         raise InputError(
-            f"{structure.name} lies outside the image, so {path} would lose it. "
-            "Choose the scan that it was drawn on, or leave it out with --roi."
+            f"{structure.name} lies outside the image, so {path} would lose it.",
+            "Choose the scan that it was drawn on.",
+            LEAVE_OUT,
         )
     return box, mask
 
 
 def paint(
-    structures: Sequence[Structure], grid: Grid, values: Sequence[int], path: Path
+    structures: Sequence[Structure], grid: Grid, values: Sequence[int], path: Path | str
 ) -> tuple[np.ndarray, list[str]]:
     """One map of them all, and notes. The smaller of two neighbours keeps the voxels they share; nesting is refused."""
     painted = np.zeros(grid.shape, np.min_scalar_type(max(values)))
@@ -106,7 +107,9 @@ def paint(
             if count > MOST_SHARED * sizes[other]:
                 raise InputError(
                     f"{names[other]} and {structure.name} overlap, and a plain label map such as {path} holds one "
-                    "structure for each voxel. Write a .seg.nrrd or .dcm, or pick structures with --roi."
+                    "structure for each voxel.",
+                    "Write a .seg.nrrd or .dcm.",
+                    LEAVE_OUT,
                 )
             shared = count * grid.voxel_volume / 1000
             notes.append(

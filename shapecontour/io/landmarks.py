@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -42,40 +42,45 @@ class Landmarks:
 def both_or_neither(on_mri: Given | None, on_ct: Given | None) -> tuple[Given, Given] | None:
     """A case's two point lists, whatever form they take."""
     if bool(on_mri) != bool(on_ct):
-        raise InputError("Landmarks are given on one scan only. Give them on both, or on neither.")
+        raise InputError("Landmarks are given on one scan only.", "Give them on both, or on neither.")
     return (on_mri, on_ct) if on_mri and on_ct else None
 
 
-def read_landmark_pair(paths: Sequence[Path] | None) -> tuple[Landmarks, Landmarks] | None:
-    return (read_landmarks(paths[0]), read_landmarks(paths[1])) if paths else None
+PointList: TypeAlias = "str | Path | Landmarks"
 
 
-def read_landmarks(path: Path) -> Landmarks:
-    text = read_text(path, WANTED)
+def read_landmark_pair(pair: Sequence[PointList] | None) -> tuple[Landmarks, Landmarks] | None:
+    return (read_landmarks(pair[0]), read_landmarks(pair[1])) if pair else None
+
+
+def read_landmarks(path: PointList) -> Landmarks:
+    if isinstance(path, Landmarks):
+        return path
+    text = read_text(path := Path(path), WANTED)
     try:
         listed, system, unit = (_parse_json if path.suffix.lower() == ".json" else _parse_fcsv)(text, path)
         placed = [(label, position) for label, position in listed if position is not None]
         points = np.array([position for _, position in placed], float).reshape(len(placed), 3)
     except KeyError as error:
-        raise InputError(f"{path} is damaged or is not a point list: it lacks {error}. Give {WANTED}.") from error
+        raise InputError(f"{path} is damaged or is not a point list: it lacks {error}.", f"Give {WANTED}.") from error
     except (IndexError, TypeError, ValueError, AttributeError, RecursionError, csv.Error) as error:
-        raise InputError(f"{path} is damaged or is not a point list ({error}). Give {WANTED}.") from error
+        raise InputError(f"{path} is damaged or is not a point list ({error}).", f"Give {WANTED}.") from error
     if not placed:
-        raise InputError(f"{path} holds no placed points. Place them in Slicer and save the list again.")
+        raise InputError(f"{path} holds no placed points.", "Place them in Slicer and save the list again.")
     if system not in TO_LPS:
-        raise InputError(f"{path} does not say whether its points are LPS or RAS. Give {WANTED}.")
+        raise InputError(f"{path} does not say whether its points are LPS or RAS.", f"Give {WANTED}.")
     if unit not in MILLIMETRES:
-        raise InputError(f"{path} has coordinates in {unit}. Save them in millimetres.")
+        raise InputError(f"{path} has coordinates in {unit}.", "Save them in millimetres.")
     points = points * TO_LPS[system] * MILLIMETRES[unit]
     if not (np.abs(points) < FARTHEST_MM).all():
-        raise InputError(f"{path} has a coordinate that is not a number or is over 10 m. Place that point again.")
+        raise InputError(f"{path} has a coordinate that is not a number or is over 10 m.", "Place that point again.")
     unplaced = tuple(index for index, (_, position) in enumerate(listed) if position is None)
     return Landmarks(points, tuple(label for label, _ in placed), unplaced)
 
 
 def write_landmarks(landmarks: Landmarks, path: Path, overwrite: bool = False) -> None:
     if path.suffix.lower() not in ENDINGS:
-        raise InputError(f"{path} has no ending for landmarks. End it with .mrk.json or .fcsv.")
+        raise InputError(f"{path} has no ending for landmarks.", "End it with .mrk.json or .fcsv.")
     named = list(zip(landmarks.labels, np.asarray(landmarks.points, float).tolist(), strict=True))
     with atomic_write(path, overwrite) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         if path.suffix.lower() == ".fcsv":
@@ -94,7 +99,7 @@ def _parse_json(text: str, path: Path) -> tuple[ListedPoints, str, str]:
     markups = json.loads(text)["markups"]
     filled = [markup for markup in markups if markup.get("controlPoints")] or markups
     if len(filled) > 1:
-        raise InputError(f"{path} holds {len(filled)} point lists. Save the one that you need by itself.")
+        raise InputError(f"{path} holds {len(filled)} point lists.", "Save the one that you need by itself.")
     listed: ListedPoints = []
     for point in filled[0].get("controlPoints", []):
         status = (point.get("positionStatus") or "defined").strip().lower()

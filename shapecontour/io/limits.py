@@ -19,7 +19,7 @@ FARTHEST_MM = 10_000.0
 
 def require_at_most(count: int, limit: int, things: str, where: Path | str, way_out: str) -> None:
     if count > limit:
-        raise InputError(f"{where} has {count:,} {things}; the limit is {limit:,}. {way_out}")
+        raise InputError(f"{where} has {count:,} {things}; the limit is {limit:,}.", way_out)
 
 
 def require_voxel_count(shape: Iterable[int], where: Path | str) -> None:

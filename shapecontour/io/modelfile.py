@@ -35,7 +35,7 @@ class ModelFile:
 def check_model_output(path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
     """A DICOM file may be part of an input that was given as a folder, so a model never replaces one."""
     if path.is_file() and is_dicom(path):
-        raise InputError(f"{path} is a DICOM file, and may be one of the inputs. Choose another name for the model.")
+        raise InputError(f"{path} is a DICOM file, and may be one of the inputs.", "Choose another name for the model.")
     check_output(path, overwrite, inputs)
 
 
@@ -53,16 +53,20 @@ def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> N
 
 def read_model_file(path: Path, method: str | None = None) -> ModelFile:
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Give the model file that training wrote.")
+        raise InputError(f"{path} is not a file.", "Give the model file that training wrote.")
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
         _require_within_limit(archive, path, "Choose another model.")
         header = json.loads(archive.read("model.json"))
         if header["format"] != FORMAT:
             raise ValueError("another format")
         if header["version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was saved by a newer release (format {header['version']}). Update ShapeContour.")
+            raise InputError(
+                f"{path} was saved by a newer release (format {header['version']}).", "Update ShapeContour."
+            )
         if method not in (None, header["method"]):
-            raise InputError(f"{path} is a model for `{header['method']}`. Choose one trained with `{method} train`.")
+            raise InputError(
+                f"{path} is a model for `{header['method']}`.", f"Choose one trained with `{method} train`."
+            )
         arrays = {
             name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
             for name in archive.namelist()
@@ -90,13 +94,13 @@ def refusing_damage(path: Path) -> Iterator[None]:
         RuntimeError,
     ) as error:
         raise InputError(
-            f"{path} is damaged or is not a ShapeContour model. Restore it from a copy, or train it again."
+            f"{path} is damaged or is not a ShapeContour model.", "Restore it from a copy, or train it again."
         ) from error
 
 
 def _require_within_limit(archive: zipfile.ZipFile, path: Path, way_out: str) -> None:
     if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
-        raise InputError(f"{path} unpacks to more than 1 GiB, the limit for a model. {way_out}")
+        raise InputError(f"{path} unpacks to more than 1 GiB, the limit for a model.", way_out)
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

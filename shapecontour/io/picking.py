@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
-from shapecontour.core.organs import ORGANS, plain, same_name
+from shapecontour.core.organs import ORGANS, PROSTATE, plain, same_name
 from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.levelset import Voxels
 
 UNNAMED_PREFIX = "Label_"
+LEAVE_OUT = Option("rois", "pick the structures to write", [(PROSTATE.name, PROSTATE.name)])
+
+Labels: TypeAlias = Mapping[str, int] | None
+"""The values of a plain label map, by name."""
+Rois: TypeAlias = Sequence[tuple[str, str]]
+"""Structures to take, each as (new name, name in the file)."""
 
 
 def is_unnamed(structures: Sequence[Structure]) -> bool:
     """Whether these are the values of a plain label map that nobody has named."""
-    return bool(structures) and all(structure.name.startswith(UNNAMED_PREFIX) for structure in structures)
+    return bool(structures) and all(re.fullmatch(UNNAMED_PREFIX + r"\d+", each.name) for each in structures)
 
 
 def candidates(structures: Sequence[Structure], name: str) -> list[Structure]:
@@ -27,16 +35,16 @@ def candidates(structures: Sequence[Structure], name: str) -> list[Structure]:
 
 
 def pick_structures(
-    structures: Sequence[Structure], rois: Sequence[tuple[str, str]], where: str, organs: Sequence[str] = ORGANS
+    structures: Sequence[Structure], rois: Rois, where: str, organs: Sequence[str] = ORGANS
 ) -> dict[str, Structure]:
     """The `rois`, each a (new name, name in the file); without any, those of `organs` that are there."""
     picked: dict[str, Structure] = {}
     for new_name, in_file in rois:
         if new_name in picked:
-            raise InputError(f"--roi gives the name {new_name} twice. Give each structure a name of its own.")
+            raise InputError(f"The name {new_name} is given twice.", "Give each structure a name of its own.")
         found = closest_named(structures, in_file)
         if not found:
-            raise InputError(f"{where} has no structure named {in_file}. {what_it_holds(structures, new_name)}")
+            raise not_found(f"{where} has no structure named {in_file}.", structures, new_name)
         structure = _only(found, new_name, where)
         picked[new_name] = structure if new_name == in_file.strip() else replace(structure, name=new_name)
     if rois:
@@ -45,7 +53,7 @@ def pick_structures(
         if (found := candidates(structures, organ)) and not found[0].region.is_empty:
             picked[organ] = _only(found, organ, where)
     if not picked:
-        raise InputError(f"{where} has no contoured {' or '.join(organs)}. {what_it_holds(structures, organs[0])}")
+        raise not_found(f"{where} has no contoured {' or '.join(organs)}.", structures, organs[0])
     return picked
 
 
@@ -64,48 +72,56 @@ def _only(found: Sequence[Structure], name: str, where: str) -> Structure:
     if len(found) == 1:
         return found[0]
     names = [structure.name for structure in found]
-    way_out = f'Pick one, like --roi "{name}={names[0]}".' if len(set(names)) > 1 else "Rename all but one of them."
-    raise InputError(f"{where} has several candidates for {name}: {', '.join(names)}. {way_out}")
+    pick = Option("rois", "pick one", [(name, names[0])]) if len(set(names)) > 1 else None
+    raise InputError(f"{where} has several candidates for {name}: {', '.join(names)}.", "Rename all but one.", pick)
 
 
-def what_it_holds(structures: Sequence[Structure], name: str) -> str:
+def not_found(cause: str, structures: Sequence[Structure], name: str) -> InputError:
+    """The refusal of a set that lacks `name`, with what it holds instead."""
     if not structures:
-        return "It holds no structures; choose another file."
-    names = [structure.name for structure in structures]
+        return InputError(f"{cause} It holds no structures.", "Choose another file.")
     if is_unnamed(structures):
-        values = [listed.removeprefix(UNNAMED_PREFIX) for listed in names]
-        example = ",".join(map("=".join, zip(ORGANS if name in ORGANS else [name], values, strict=False)))
-        return f"It is a plain label map with the values {', '.join(values)}. Name them, like --labels {example}."
+        values = [int(each.name.removeprefix(UNNAMED_PREFIX)) for each in structures]
+        example = dict(zip(ORGANS if name in ORGANS else [name], values, strict=False))
+        cause += f" It is a plain label map with the values {', '.join(map(str, values))}."
+        return InputError(cause, "", Option("labels", "name them", example))
     listing = ", ".join(f"{each.name} (empty)" if each.region.is_empty else each.name for each in structures)
-    return f"It holds {listing}. Pick one with --roi {name}=NAME."
+    return InputError(f"{cause} It holds {listing}.", "", Option("rois", "pick one", [(name, "NAME")]))
 
 
-def one_structure(
-    structures: Sequence[Structure], where: str, name: str = "Prostate", rois: Sequence[tuple[str, str]] = ()
-) -> Structure:
-    """The one of `rois`, or else the one that goes by `name`. In an unnamed label map it is every non-zero value."""
-    filled = [structure for structure in structures if not structure.region.is_empty]
-    if not filled:
-        raise InputError(f"{name} is empty in {where}. Contour it first.")
-    names_a_value = any(UNNAMED_PREFIX in old for _, old in rois)
-    if is_unnamed(structures) and isinstance(filled[0].region, Voxels) and not names_a_value:
-        return merged(filled, rois[0][0] if len(rois) == 1 else name)
-    has_no_names = all(structure.name.startswith(("Segment", UNNAMED_PREFIX)) for structure in structures)
-    if len(filled) == 1 and has_no_names and not rois:
-        rois = [(name, filled[0].name)]
+def one_structure(structures: Sequence[Structure], where: str, name: str = PROSTATE.name, rois: Rois = ()) -> Structure:
+    """The one of `rois`, or else the one that goes by `name`."""
+    if all(structure.region.is_empty for structure in structures):
+        raise InputError(f"{name} is empty in {where}.", "Contour it first.")
     wanted = [roi for roi in rois if same_name(roi[0], name)] or list(rois)
     if len(wanted) > 1:
-        raise InputError(f"This job takes one structure from {where}. Give one --roi, like --roi {name}=NAME.")
-    [structure] = pick_structures(structures, wanted, where, [name]).values()
+        raise InputError(f"This job takes one structure from {where}.", "", Option("rois", "pick it", [(name, "NAME")]))
+    named = with_name(structures, wanted[0][1] if wanted else name)
+    [structure] = pick_structures(named, wanted, where, [name]).values()
     if structure.region.is_empty:
-        raise InputError(f"{structure.name} is empty in {where}. Contour it, or pick another with --roi.")
+        raise InputError(
+            f"{structure.name} is empty in {where}.", "Contour it.", Option("rois", "pick another", [(name, "NAME")])
+        )
     return structure
 
 
-def merged(values: Sequence[Structure], name: str) -> Structure:
-    """The values of one label map as one structure."""
+def with_name(structures: Sequence[Structure], name: str) -> list[Structure]:
+    """The rule for a job that is about one structure: if nobody has named what a file holds, that is the structure.
+
+    All the values of a label map then count, as the zones of a gland do. Any other set comes back as it is.
+    """
+    filled = [structure for structure in structures if not structure.region.is_empty]
+    if not filled or closest_named(structures, name) or name.startswith(UNNAMED_PREFIX):
+        return list(structures)
+    if len(filled) == 1 and all(each.name.startswith(("Segment", UNNAMED_PREFIX)) for each in structures):
+        return [replace(filled[0], name=name)]
+    if is_unnamed(structures) and isinstance(filled[0].region, Voxels):
+        return [replace(filled[0], name=name, region=_union(filled))]
+    return list(structures)
+
+
+def _union(values: Sequence[Structure]) -> Voxels:
     first = values[0].region
     assert isinstance(first, Voxels)
-    lattice, points = first.field.grid, np.concatenate([bounding_points(each.region) for each in values])
-    grid = lattice.spanning(points)
-    return Structure(name, Voxels(np.logical_or.reduce([each.region.mask(grid) for each in values]), grid))
+    grid = first.field.grid.spanning(np.concatenate([bounding_points(each.region) for each in values]))
+    return Voxels(np.logical_or.reduce([each.region.mask(grid) for each in values]), grid)

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import colour_of
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -23,11 +24,15 @@ FLAGS_FIELD = "ShapeContour_Flags"
 KIND_TAG, CORRECTED_TAG = "ShapeContour.Kind", "ShapeContour.Corrected"
 
 
+def flag_fields(flags: Sequence[Flag]) -> dict[str, str]:
+    return {FLAGS_FIELD: " | ".join(flag.stored.replace("|", "/") for flag in flags)} if flags else {}
+
+
 def segment_numbers(fields: Mapping[str, str]) -> list[int]:
     return sorted({int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_(ID|Name)", key))})
 
 
-def read_segments(image: Image, fields: Mapping[str, str], path: Path) -> list[Structure]:
+def read_segments(image: Image, fields: Mapping[str, str], path: Path | str) -> list[Structure]:
     numbers = segment_numbers(fields)
     require_structure_count(len(numbers), path)
     stacked = image.values.reshape(*image.grid.shape, -1)
@@ -44,7 +49,7 @@ def read_segments(image: Image, fields: Mapping[str, str], path: Path) -> list[S
                 region = Voxels(stacked[..., layer] > 0, image.grid)
             red, green, blue = (round(255 * float(part)) for part in own.get("Color", "0.5 0.5 0.5").split())
         except (ValueError, IndexError, OverflowError) as error:
-            raise InputError(f"{path} describes segment {number} wrongly. Save it from Slicer again.") from error
+            raise InputError(f"{path} describes segment {number} wrongly.", "Save it from Slicer again.") from error
         name = own.get("Name") or own.get("ID", "")
         kind = unquote(tags.get(KIND_TAG, ""))
         structures.append(
@@ -54,7 +59,7 @@ def read_segments(image: Image, fields: Mapping[str, str], path: Path) -> list[S
 
 
 def write_segments(
-    structures: Sequence[Structure], grid: Grid, path: Path, flags: Sequence[str], overwrite: bool
+    structures: Sequence[Structure], grid: Grid, path: Path, flags: Sequence[Flag], overwrite: bool
 ) -> None:
     values = label_values(structures)
     fields = {
@@ -63,8 +68,7 @@ def write_segments(
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
         "Segmentation_ConversionParameters": f"Reference image geometry|{_slicer_geometry(grid)}|The scan's grid.&",
     }
-    if flags:
-        fields[FLAGS_FIELD] = " | ".join(flags)
+    fields |= flag_fields(flags)
     filled = [filled_box(structure, grid, path) for structure in structures]
     layers: list[int] = []
     for number, (box, mask) in enumerate(filled):

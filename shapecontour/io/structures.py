@@ -3,125 +3,182 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+import SimpleITK as sitk
 
+from shapecontour.core.flags import Flag, as_flags
+from shapecontour.core.organs import KNOWN, standard_name
+from shapecontour.core.patient import check_patient
 from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, public
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import damage, headers_in, is_dicom
 from shapecontour.io.dicom.rtstruct_reader import StructureSet, read_structure_set, structures_of
-from shapecontour.io.dicom.rtstruct_writer import write_rtstruct
+from shapecontour.io.dicom.rtstruct_writer import CHECK, write_rtstruct
 from shapecontour.io.dicom.stack import Stack, stack_of
-from shapecontour.io.images import read_image
+from shapecontour.io.images import Scan, image_in_memory, read_image
 from shapecontour.io.labelmaps import label_values, name_values, paint, split_values
 from shapecontour.io.output import check_output
-from shapecontour.io.picking import one_structure
-from shapecontour.io.segnrrd import FLAGS_FIELD, read_segments, segment_numbers, write_segments
+from shapecontour.io.picking import Labels
+from shapecontour.io.segnrrd import FLAGS_FIELD, flag_fields, read_segments, segment_numbers, write_segments
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume, write_volume
 
 RTSTRUCT, SEGMENTATION, LABEL_MAP = "RTSTRUCT", "segmentation", "label map"
 ENDINGS = {".dcm": RTSTRUCT, ".seg.nrrd": SEGMENTATION, ".nrrd": LABEL_MAP, ".nii.gz": LABEL_MAP, ".nii": LABEL_MAP}
-Labels = Mapping[str, int] | None
 
 
 @dataclass(frozen=True, eq=False)
 class StructureFile:
-    """An opened file of structures: an RTSTRUCT's `contours`, or `voxels` with their header's `fields`."""
+    """Opened structures: an RTSTRUCT's `contours`, `voxels` with their header's `fields`, or some `held` in memory."""
 
-    path: Path
+    source: Source
     contours: StructureSet | None = None
     voxels: Image | None = None
-    fields: Mapping[str, str] | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    held: Sequence[Structure] = ()
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source.name)
 
     @property
     def format(self) -> str:
-        return RTSTRUCT if self.contours else SEGMENTATION if segment_numbers(self.fields or {}) else LABEL_MAP
+        return RTSTRUCT if self.contours else SEGMENTATION if self.held or segment_numbers(self.fields) else LABEL_MAP
 
     @property
     def references(self) -> frozenset[str]:
         return self.contours.references if self.contours else frozenset()
 
     @property
-    def flags(self) -> tuple[str, ...]:
+    def flags(self) -> tuple[Flag, ...]:
         """The reasons to check these structures that were written with them."""
         if self.contours:
-            return tuple(flag.strip() for flag in self.contours.description.split("CHECK: ")[1:])
-        return tuple(filter(None, (self.fields or {}).get(FLAGS_FIELD, "").split(" | ")))
+            return as_flags(flag.strip() for flag in self.contours.description.split(CHECK)[1:])
+        return as_flags(filter(None, self.fields.get(FLAGS_FIELD, "").split(" | ")), *(s.flags for s in self.held))
 
-    def structures(
-        self, image: Image | None = None, labels: Labels = None, allow_different_patient: bool = False
-    ) -> list[Structure]:
+    def structures(self, image: Image | None = None, labels: Labels = None) -> list[Structure]:
+        """Each with the flags that concern it. A flag on a name that the file lacks concerns them all."""
+        found, flags = self._unflagged(image, labels), self.flags
+        names = {structure.name for structure in found}
+        return [
+            replace(
+                each,
+                flags=as_flags(each.flags, (f for f in flags if f.concerns(each.name) or f.structure not in names)),
+            )
+            for each in found
+        ]
+
+    def _unflagged(self, image: Image | None, labels: Labels) -> Sequence[Structure]:
         if self.contours:
-            return structures_of(self.contours, image, allow_different_patient)
-        assert self.voxels and self.fields is not None
+            return structures_of(self.contours, image)
+        if not self.voxels:
+            return self.held
         if self.format == SEGMENTATION:
             return read_segments(self.voxels, self.fields, self.path)
         return name_values(split_values(self.voxels.values, self.voxels.grid, self.path), self.voxels.grid, labels)
 
 
-def open_structures(path: Path) -> StructureFile:
-    """`path` is a file, or a folder that holds one RTSTRUCT."""
-    path = _only_rtstruct(Path(path)) if Path(path).is_dir() else Path(path)
+Outlines: TypeAlias = "str | Path | sitk.Image | StructureFile | Structure | Iterable[Structure]"
+
+
+def open_structures(given: Outlines) -> StructureFile:
+    """A path is that of a file, or of a folder that holds one RTSTRUCT."""
+    if isinstance(given, StructureFile):
+        return given
+    if isinstance(given, sitk.Image):
+        return StructureFile(Source("the SimpleITK label map"), voxels=image_in_memory(given))
+    if not isinstance(given, str | Path):
+        held: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+        if not all(isinstance(structure, Structure) for structure in held):
+            raise InputError(
+                f"A {type(given).__name__} holds no structures.", "Give a path, a SimpleITK label map or a result."
+            )
+        return StructureFile(Source("The list of structures"), held=held)
+    path = _only_rtstruct(Path(given)) if Path(given).is_dir() else Path(given)
     require_file(path, "an RTSTRUCT, a .seg.nrrd or a label map")
-    return (
-        StructureFile(path, read_structure_set(path))
-        if is_dicom(path)
-        else StructureFile(path, None, *read_volume(path))
-    )
+    if is_dicom(path):
+        contours = read_structure_set(path)
+        return StructureFile(Source(str(path), (path,), patient_id=contours.patient_id), contours)
+    voxels, fields = read_volume(path)
+    return StructureFile(voxels.source, voxels=voxels, fields=fields)
 
 
+@public
 def read_structures(
-    path: Path, image: Image | None = None, labels: Labels = None, *, allow_different_patient: bool = False
+    path: Outlines, image: Image | None = None, labels: Labels = None, *, allow_different_patient: bool = False
 ) -> list[Structure]:
-    """Every structure in the file, empty ones too. `labels` names the values of a plain label map."""
-    return open_structures(path).structures(image, labels, allow_different_patient)
+    """Every structure of a set, empty ones too.
+
+    Args:
+        path: An RTSTRUCT or its folder, a `.seg.nrrd`, a plain label map, or structures in memory.
+        image: The scan that they were drawn on. Structures of another patient or frame of reference are refused.
+        labels: The values of a plain label map, by name. Other values are named Label_1, Label_2 and so on.
+        allow_different_patient: Whether to accept DICOM patient IDs that differ.
+    """
+    file = open_structures(path)
+    if image:
+        drawn_on = [structure.scan for structure in file.held if structure.scan]
+        check_patient([file.source, *drawn_on, image.source], allow_different_patient)
+        for scan in drawn_on:
+            if len({scan.frame_of_reference, image.source.frame_of_reference} - {""}) > 1:
+                raise InputError(
+                    f"The contours of {file.source.name} were drawn on {scan.name}, which has another frame of "
+                    f"reference than {image.source.name}.",
+                    "Choose the contours that were drawn on this scan.",
+                )
+    return file.structures(image, labels)
 
 
+@public
 def read_case(
-    image_path: Path,
-    structures_path: Path,
+    image_path: Scan | None,
+    structures_path: Outlines,
     labels: Labels = None,
     *,
     series: str | None = None,
+    pixels: bool = True,
     allow_different_patient: bool = False,
-) -> tuple[Image, list[Structure]]:
-    """A scan and its structures. Among several series, an RTSTRUCT picks its own."""
+) -> tuple[Any, list[Structure]]:
+    """A scan and all its structures, as `read_image` and `read_structures` give them.
+
+    Every job reads its cases through this. Among several series, an RTSTRUCT picks its own.
+    """
     file = open_structures(structures_path)
-    image = read_image(image_path, series, preferred=file.references)
-    return image, file.structures(image, labels, allow_different_patient)
+    image = None if image_path is None else read_image(image_path, series, preferred=file.references, pixels=pixels)
+    return image, read_structures(file, image, labels, allow_different_patient=allow_different_patient)
 
 
-def read_one_structure(
-    path: Path,
-    image: Image | None,
-    name: str = "Prostate",
-    labels: Labels = None,
-    rois: Sequence[tuple[str, str]] = (),
-    *,
-    allow_different_patient: bool = False,
-) -> Structure:
-    structures = read_structures(path, image, labels, allow_different_patient=allow_different_patient)
-    return one_structure(structures, str(path), name, rois)
+def describe_structure(structure: Structure) -> dict[str, Any]:
+    organ = standard_name(structure.name)
+    return {
+        "name": structure.name,
+        "organ": organ if organ in KNOWN else None,
+        "type": structure.kind,
+        "empty": structure.region.is_empty,
+        "volume_cc": round(float(structure.region.volume_cc), 4),
+        "notes": list(structure.notes),
+    }
 
 
 def output_format(path: Path) -> str:
     for ending, kind in ENDINGS.items():
         if path.name.lower().endswith(ending):
             return kind
-    raise InputError(f"{path} has no ending that names a format. End it with one of {', '.join(ENDINGS)}.")
+    raise InputError(f"{path} has no ending that names a format.", f"End it with one of {', '.join(ENDINGS)}.")
 
 
-def check_structures_output(path: Path, image: Image, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
-    """Refuse now, before long work, an output that `write_structures` would refuse."""
+def check_structures_output(path: Path, image: Image) -> None:
+    """Refuse now, before long work, a format that `write_structures` would refuse."""
     if output_format(path) == RTSTRUCT:
         _original_slices(image, path)
-    check_output(path, overwrite, [*inputs, *image.source.files])
 
 
 def written_labels(structures: Sequence[Structure], path: Path, labels: Labels = None) -> dict[str, int]:
@@ -133,32 +190,41 @@ def written_labels(structures: Sequence[Structure], path: Path, labels: Labels =
     }
 
 
+@public
 def write_structures(
     structures: Iterable[Structure],
     image: Image,
-    path: Path,
+    path: str | Path,
     *,
     labels: Labels = None,
     flags: Sequence[str] = (),
     overwrite: bool = False,
 ) -> list[str]:
-    """The ending picks the format: an RTSTRUCT on the image's own slices, or voxels on its grid.
+    """Write structures with their flags, and return notes on what the format could not hold.
 
-    Returns notes on what the format could not hold.
+    Args:
+        structures: A result, or any structures in the scan's coordinates.
+        image: Their scan. An RTSTRUCT refers to its slices, and other formats take its grid.
+        path: Ends in `.dcm`, `.seg.nrrd`, `.nrrd`, `.nii.gz` or `.nii`.
+        labels: Each name's value in a plain label map.
+        flags: Sentences to write besides the flags that the structures carry.
+        overwrite: Whether to replace an existing file. An input is never replaced.
     """
     path, structures = Path(path), list(structures)
     kind = output_format(path)
     check_output(path, overwrite, image.source.files)
     if not structures:
-        raise InputError(f"There are no structures to write to {path}. Choose a set that has some.")
+        raise InputError(f"There are no structures to write to {path}.", "Choose a set that has some.")
     notes = [note for structure in structures for note in _lost_to(image.grid, structure, kind)]
+    flags = as_flags(flags, *(structure.flags for structure in structures))
     if kind == RTSTRUCT:
-        write_rtstruct(structures, _original_slices(image, path), path, flags, overwrite)
+        was_checked = flags or any(structure.fitted for structure in structures)
+        write_rtstruct(structures, _original_slices(image, path), path, flags if was_checked else None, overwrite)
     elif kind == SEGMENTATION:
         write_segments(structures, image.grid, path, flags, overwrite)
     else:
         values, overlaps = paint(structures, image.grid, label_values(structures, labels), path)
-        write_volume(values, image.grid, path, {FLAGS_FIELD: " | ".join(flags)} if flags else {}, overwrite)
+        write_volume(values, image.grid, path, flag_fields(flags), overwrite)
         notes += overlaps
     return notes
 
@@ -185,8 +251,8 @@ def _original_slices(image: Image, path: Path) -> Stack:
     stack = stack_of(image.source)
     if stack is None:
         raise InputError(
-            f"{path} would be an RTSTRUCT, which must refer to DICOM slices, but {image.source.name} is not DICOM. "
-            "Give the DICOM series, or write a .seg.nrrd."
+            f"{path} would be an RTSTRUCT, which must refer to DICOM slices, but {image.source.name} is not DICOM.",
+            "Give the DICOM series, or write a .seg.nrrd.",
         )
     return stack
 
@@ -198,5 +264,5 @@ def _only_rtstruct(folder: Path) -> Path:
         raise damage(broken[0])
     if len(found) != 1:
         listing = "".join(f" {path}" for path in found)
-        raise InputError(f"{folder} holds {len(found)} RTSTRUCT files. Give the file of the structures.{listing}")
+        raise InputError(f"{folder} holds {len(found)} RTSTRUCT files.", f"Give the file of the structures.{listing}")
     return found[0]

@@ -11,11 +11,11 @@ from shapecontour.io.limits import MOST_TEXT_BYTES, require_at_most
 
 def require_file(path: Path, wanted: str) -> None:
     if not path.is_file():
-        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Give {wanted}.")
+        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}.", f"Give {wanted}.")
     try:
         path.open("rb").close()
     except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}. Check its permissions.") from error
+        raise InputError(f"{path} cannot be opened: {error.strerror}.", "Check its permissions.") from error
 
 
 def read_text(path: Path, wanted: str) -> str:
@@ -28,5 +28,5 @@ def read_text(path: Path, wanted: str) -> str:
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")
     if "\0" in text:
-        raise InputError(f"{path} is not text in a known encoding. Give {wanted}, saved as UTF-8.")
+        raise InputError(f"{path} is not text in a known encoding.", f"Give {wanted}, saved as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -32,7 +32,7 @@ def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
         size = reader.GetSize()
         require_voxel_count((*size, reader.GetNumberOfComponents()), path)
         if len(size) < 3 or any(extent > 1 for extent in size[3:]):
-            raise InputError(f"{path} is a {len(size)}D image. Choose a single 3D volume.")
+            raise InputError(f"{path} is a {len(size)}D image.", "Choose a single 3D volume.")
         reader.SetExtractSize([*size[:3], *[0] * len(size[3:])] if len(size) > 3 else [])
         fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         if fields.get("nifti_type") == "1":
@@ -40,7 +40,7 @@ def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
         volume = reader.Execute()
     except (RuntimeError, EOFError, OSError, zlib.error) as error:
         raise InputError(
-            f"{path} is truncated, damaged or of an unknown kind. Export it again as DICOM, NRRD or NIfTI."
+            f"{path} is truncated, damaged or of an unknown kind.", "Export it again as DICOM, NRRD or NIfTI."
         ) from error
     # Header text that is not UTF-8 arrives as surrogates, which cannot be printed or written.
     fields = {key: value.encode(errors="replace").decode() for key, value in fields.items()}

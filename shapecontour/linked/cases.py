@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
-from shapecontour.core.checks import require_on_image, require_scan
-from shapecontour.core.patient import require_same_patient
+from shapecontour.core.checks import require_on_image
+from shapecontour.core.organs import PROSTATE
 from shapecontour.core.structure import Structure
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, public, within
+from shapecontour.fusion.jobs import check_scans
 from shapecontour.geometry.image import Image
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow
-from shapecontour.io.images import read_image
+from shapecontour.io.images import read_optional
 from shapecontour.io.landmarks import Landmarks, both_or_neither, read_landmark_pair
-from shapecontour.io.picking import one_structure
-from shapecontour.io.structures import open_structures
+from shapecontour.io.picking import Labels, Rois
 from shapecontour.linked.shapes import MRI
 
 # The cohort columns that each kind of model needs in every row.
@@ -27,7 +27,6 @@ REQUIRED_COLUMNS = {
     "mri": ("mri_structures",),
 }
 KINDS = tuple(REQUIRED_COLUMNS)
-POSSIBLE_VOLUME_CC = (2.0, 1000.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,57 +47,46 @@ class LinkedCase:
         return (self.mri, self.mri_gland) if modality == MRI else (self.ct, self.ct_gland)
 
 
+@public
 def read_case(
-    row: CohortRow,
+    row: CohortRow | Mapping[str, Any],
     kind: str,
-    labels: Mapping[str, int] | None = None,
-    rois: Sequence[tuple[str, str]] = (),
+    labels: Labels = None,
+    rois: Rois = (),
     allow_different_patient: bool = False,
 ) -> LinkedCase:
-    """What a model of `kind` needs of one row of a cohort table."""
+    """What a model of `kind` needs of a cohort table's row, or of a mapping from its columns to scans and outlines."""
+    cells: Mapping[str, Any] = vars(row) if isinstance(row, CohortRow) else row
+    reading, name = Reading(labels=labels, rois=rois, allow_different_patient=allow_different_patient), cells["patient"]
 
-    def outlined(image_path: Path | None, path: Path | None) -> tuple[Image | None, Structure | None]:
-        if path is None:
-            return read_image(image_path) if image_path else None, None
-        file = open_structures(path)
-        image = read_image(image_path, preferred=file.references) if image_path else None
-        return image, one_structure(file.structures(image, labels, allow_different_patient), str(path), rois=rois)
+    def outlined(column: str, with_gland: bool) -> tuple[Image | None, Structure | None]:
+        scan, outlines = cells.get(column), cells.get(f"{column}_structures")
+        return reading.gland(scan, outlines) if with_gland and outlines is not None else (read_optional(scan), None)
 
-    with naming(row.patient):
-        on_mri = outlined(row.mri, row.mri_structures) if kind != "ct" else (None, None)
-        on_ct = outlined(row.ct, None if kind == "fused" else row.ct_structures) if kind != "mri" else (None, None)
+    with within(f"Case {name}:"):
+        on_mri = outlined("mri", True) if kind != "ct" else (None, None)
+        on_ct = outlined("ct", kind != "fused") if kind != "mri" else (None, None)
         if kind != "fused":
-            return LinkedCase(row.patient, *on_mri, *on_ct)
-        landmarks = read_landmark_pair(both_or_neither(row.mri_landmarks, row.ct_landmarks))
-        return LinkedCase(
-            row.patient, *on_mri, *on_ct, read_image(row.planning_mri) if row.planning_mri else None, landmarks
-        )
+            return LinkedCase(name, *on_mri, *on_ct)
+        landmarks = read_landmark_pair(both_or_neither(cells.get("mri_landmarks"), cells.get("ct_landmarks")))
+        return LinkedCase(name, *on_mri, *on_ct, read_optional(cells.get("planning_mri")), landmarks)
 
 
 def require_usable(case: LinkedCase, kind: str, allow_different_patient: bool = False) -> None:
     """Refuse a case that lacks what `kind` needs, or whose scans and outlines are certainly wrong."""
     parts = {"mri": case.mri, "mri_structures": case.mri_gland, "ct": case.ct, "ct_structures": case.ct_gland}
     needed = REQUIRED_COLUMNS[kind]
-    with naming(case.name):
+    with within(f"Case {case.name}:"):
         if missing := [column for column in needed if parts[column] is None]:
-            raise InputError(f"A model of the kind {kind} needs {' and '.join(missing)}. Add it, or remove the case.")
-        used = [(case.mri, case.mri_gland, "MR")] if kind != "ct" else []
-        used += [(case.ct, case.ct_gland if "ct_structures" in needed else None, "CT")] if kind != "mri" else []
-        used += [(case.planning_mri, None, "MR")] if kind == "fused" else []
-        for scan, gland, modality in used:
-            if scan:
-                require_scan(scan, modality)
-            if scan and gland:
-                require_on_image(gland, scan)
-            if gland and not POSSIBLE_VOLUME_CC[0] < (volume := gland.region.volume_cc) < POSSIBLE_VOLUME_CC[1]:
-                raise InputError(f"{gland.name} measures {volume:.1f} cc, which no prostate does. Choose the gland.")
-        sources = [scan.source for scan, _, _ in used if scan]
-        require_same_patient([(source.name, source.patient_id) for source in sources], allow_different_patient)
-
-
-@contextmanager
-def naming(case_name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Case {case_name}: {error}") from error
+            raise InputError(
+                f"A model of the kind {kind} needs {' and '.join(missing)}.", "Add it, or remove the case."
+            )
+        mri, ct = case.mri if kind != "ct" else None, case.ct if kind != "mri" else None
+        check_scans(mri, ct, case.planning_mri if kind == "fused" else None, None, allow_different_patient)
+        for column, scan in (("mri_structures", mri), ("ct_structures", ct)):
+            if column in needed and isinstance(gland := parts[column], Structure):
+                if scan:
+                    require_on_image(gland, scan)
+                if not PROSTATE.possible_cc[0] < gland.volume_cc < PROSTATE.possible_cc[1]:
+                    cause = f"{gland.name} measures {gland.volume_cc:.1f} cc, which no prostate does."
+                    raise InputError(cause, "Choose the gland.")

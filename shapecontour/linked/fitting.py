@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.progress import Steps, portion
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -32,7 +33,7 @@ class GlandFit:
     shape: Shape
     """The model's nearest shape, which the surface may leave."""
     uncertainty: np.ndarray
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
 
 
 def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[GlandFit]:

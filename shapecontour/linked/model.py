@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shapecontour.errors import InputError
+from shapecontour.core.flags import Flag
+from shapecontour.errors import InputError, public
 from shapecontour.geometry.components import Components
 from shapecontour.geometry.grid import Grid
 from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damage, write_model_file
@@ -27,7 +28,7 @@ MODALITIES = {"fused": (MRI, CT), "expert": (MRI, CT), "ct": (CT,), "mri": (MRI,
 APPEARANCE = "unet-1"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LinkedModel:
     kind: str
     shapes: ShapeModel
@@ -38,8 +39,14 @@ class LinkedModel:
     scan_count: int
     borrowed_appearance: bool = False
     """Whether the networks were taken from another model, and so learned from other patients."""
-    flags: tuple[str, ...] = ()
-    """Reasons to check the training, such as a doubtful fusion. They name cases, so they are never saved."""
+    # How the training went. These name cases and structures, so they are never saved.
+    flags: tuple[Flag, ...] = ()
+    notes: tuple[str, ...] = ()
+    structure_names: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+    def __repr__(self) -> str:
+        return f"<LinkedModel of the kind {self.kind}: {self.shape_count} shapes, {len(self.explained)} modes>"
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -54,7 +61,7 @@ class LinkedModel:
         """The gland of each modality about the origin, for the first modes' weights in standard deviations."""
         given = np.clip(np.asarray(weights, float), -WEIGHT_LIMIT, WEIGHT_LIMIT)
         if len(given) > len(self.explained):
-            raise InputError(f"The model has {len(self.explained)} modes, not {len(given)}. Give fewer weights.")
+            raise InputError(f"The model has {len(self.explained)} modes, not {len(given)}.", "Give fewer weights.")
         padded = np.pad(given, (0, len(self.explained) - len(given)))
         return {
             name: Shape(basis, padded, Pose(np.zeros(3), basis.strain))
@@ -77,31 +84,41 @@ class LinkedModel:
             "borrowed_appearance": self.borrowed_appearance,
         }
 
+    @public
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the model as one file, which holds no name, ID or date."""
+        densities = self.densities
+        arrays = {"explained": self.explained, "densities/edges": densities.edges}
+        arrays["densities/log_ratio"] = densities.log_ratio.astype(np.float16)
+        if densities.template is not None:
+            arrays["densities/template"] = densities.template
+        for name, basis in self.shapes.by_modality.items():
+            arrays[f"{name}/mean"] = basis.components.mean.astype(np.float16)
+            arrays[f"{name}/modes"] = basis.components.modes.astype(np.float16)
+            arrays |= {
+                f"{name}/strain": basis.strain,
+                f"{name}/origin": basis.grid.origin,
+                f"{name}/axes": basis.grid.axes,
+            }
+        for role, weights in vars(self.networks).items() if self.networks else ():
+            arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
+        details = self.summary() | {"size_slope": self.shapes.size_slope, "offset_mm": densities.offset_mm}
+        write_model_file(ModelFile(METHOD, details, arrays), Path(path), overwrite)
 
-def save_model(model: LinkedModel, path: Path, overwrite: bool = False) -> None:
-    densities = model.densities
-    arrays = {"explained": model.explained, "densities/edges": densities.edges}
-    arrays["densities/log_ratio"] = densities.log_ratio.astype(np.float16)
-    if densities.template is not None:
-        arrays["densities/template"] = densities.template
-    for name, basis in model.shapes.by_modality.items():
-        arrays[f"{name}/mean"] = basis.components.mean.astype(np.float16)
-        arrays[f"{name}/modes"] = basis.components.modes.astype(np.float16)
-        arrays |= {f"{name}/strain": basis.strain, f"{name}/origin": basis.grid.origin, f"{name}/axes": basis.grid.axes}
-    for role, weights in vars(model.networks).items() if model.networks else ():
-        arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
-    details = model.summary() | {"size_slope": model.shapes.size_slope, "offset_mm": densities.offset_mm}
-    write_model_file(ModelFile(METHOD, details, arrays), Path(path), overwrite)
+
+save_model = LinkedModel.save
 
 
-def load_model(path: Path | None = None) -> LinkedModel:
-    """The model at `path`, or the shipped MRI model."""
+def load_model(path: str | Path | LinkedModel | None = None) -> LinkedModel:
+    """The model in a file, or else the shipped MRI model. One that is in memory already is given back."""
+    if isinstance(path, LinkedModel):
+        return path
     path = Path(path or SHIPPED_MODEL)
     stored = read_model_file(path, METHOD)
     details, arrays = stored.details, stored.arrays
     with refusing_damage(path):
         if details["appearance"] not in (None, APPEARANCE) or details["kind"] not in MODALITIES:
-            raise InputError(f"{path} was saved by a newer release. Update ShapeContour.")
+            raise InputError(f"{path} was saved by a newer release.", "Update ShapeContour.")
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("values that are not numbers")
         by_modality = {name: _basis(_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]}

@@ -9,10 +9,12 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from shapecontour import fusion
-from shapecontour.core.progress import Progress
+from shapecontour.core.progress import Progress, Steps
+from shapecontour.fusion import pipeline
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Deferred
+from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked.shapes import CT, MRI, Shape, ShapeModel
 
 ROUTES = ("carried", "linked", "unchanged")
@@ -30,6 +32,14 @@ class Placement:
     ct: Image
     transform: sitk.Transform | None
     centre: np.ndarray | None
+    planning_mri: Image | None = None
+    landmarks: tuple[Landmarks, Landmarks] | None = None
+
+    def fusion(self, mri: Image, gland: Mesh) -> Steps[fusion.Fusion]:
+        """The given transform as checked against the images, or else a new one."""
+        if self.transform is not None:
+            return pipeline.reviewed(self.transform, mri, self.ct, gland)
+        return pipeline.fused_by_default(mri, self.ct, self.planning_mri, self.landmarks, gland)
 
     def on_ct(self, surface: Mesh, fitted: Shape) -> Mesh:
         """The result has the vertices of `surface`, in their order."""

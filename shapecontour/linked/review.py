@@ -8,14 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from shapecontour.errors import InputError
+from shapecontour.core.flags import Flag
+from shapecontour.core.organs import PROSTATE
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked.shapes import Shape
 from shapecontour.unet.prediction import Prediction
 
-CT_ALONE = "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
+CT_ALONE = Flag(
+    "ct-alone", "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
+)
 FIELD_OF_VIEW_MM = (20.0, 1200.0)
 MOST_LITRES = 300.0
 SMALLEST_FINDING_CC = 2.0
@@ -69,26 +73,43 @@ class QualityMetrics:
             prediction.reversal,
         )
 
-    def flags(self) -> Iterator[str]:
+    def flags(self) -> Iterator[Flag]:
         if self.expected_dice < LEAST_EXPECTED_DICE or self.view_agreement < LEAST_VIEW_AGREEMENT:
             yield (
-                "The contour matches the MRI poorly. Check that the scan is T2-weighted and free of motion or metal "
-                "artefacts, and check every slice."
+                Flag(
+                    "poor-match",
+                    "The contour matches the MRI poorly. Check that the scan is T2-weighted and free of motion or "
+                    "metal artefacts, and check every slice.",
+                    PROSTATE.name,
+                )
             )
         if self.search_agreement < LEAST_SEARCH_AGREEMENT:
-            yield "The surroundings are unlike a prostate's. Check that the contour lies on the gland."
+            yield Flag(
+                "unusual-surroundings",
+                "The surroundings are unlike a prostate's. Check that the contour lies on the gland.",
+            )
         if self.reversal > 0:
-            yield "The gland outputs more natural back to front. Check the patient position in the scan's header."
+            yield Flag(
+                "back-to-front",
+                "The gland looks more natural back to front. Check the patient position in the scan's header.",
+            )
         if self.shape_agreement < LEAST_SHAPE_AGREEMENT:
-            yield "The shape is unlike those that the model was trained on."
+            yield Flag("unusual-shape", "The shape is unlike those that the model was trained on.", PROSTATE.name)
         if not USUAL_VOLUME_CC[0] <= self.volume_cc <= USUAL_VOLUME_CC[1]:
-            yield f"The volume, {self.volume_cc:.0f} cc, is unusual for a prostate."
+            yield Flag(
+                "unusual-volume", f"The volume, {self.volume_cc:.0f} cc, is unusual for a prostate.", PROSTATE.name
+            )
         if self.cut_share > MOST_CUT_SHARE:
-            yield "The edge of the MRI cuts the gland, so the contour is incomplete."
+            yield Flag(
+                "cut-by-scan", "The edge of the MRI cuts the gland, so the contour is incomplete.", PROSTATE.name
+            )
         if self.side_signal < LEAST_SIDE_SIGNAL:
-            yield "The MRI has lost its signal beside the gland, as it does near a metal hip. Check that side."
+            yield Flag(
+                "signal-loss",
+                "The MRI has lost its signal beside the gland, as near a metal hip. Check that side.",
+            )
         if self.centre_gap_mm > MOST_CENTRE_GAP_MM:
-            yield f"The gland was found {self.centre_gap_mm:.0f} mm from the centre given."
+            yield Flag("far-from-centre", f"The gland was found {self.centre_gap_mm:.0f} mm from the centre given.")
 
 
 def _side_signal(surface: Mesh, mri: Image) -> float:
@@ -126,8 +147,8 @@ def require_field_of_view(scan: Image) -> None:
         measures = " x ".join(f"{side:.0f}" for side in size[::-1])
         raise InputError(
             f"{scan.source.name} measures {measures} mm; the limits are {FIELD_OF_VIEW_MM[0]:.0f} to "
-            f"{FIELD_OF_VIEW_MM[1]:.0f} mm a side and {MOST_LITRES:.0f} litres. Check its voxel size, or choose a "
-            "scan of the pelvis."
+            f"{FIELD_OF_VIEW_MM[1]:.0f} mm a side and {MOST_LITRES:.0f} litres.",
+            "Check its voxel size, or choose a scan of the pelvis.",
         )
 
 
@@ -136,11 +157,11 @@ def require_gland(prediction: Prediction, found: np.ndarray, mri: Image, has_cen
     is_seen = found.sum() * prediction.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
     if is_seen and (has_centre or expit(prediction.search[found]).mean() >= LEAST_SEARCH_PROBABILITY):
         return
-    where, way_out = (
-        (" near the centre given", "check the centre, which is in LPS millimetres")
-        if has_centre
-        else ("", "give the gland's centre (--mri-centre)")
-    )
-    raise InputError(
-        f"No prostate was found in {mri.source.name}{where}. Choose a T2-weighted MRI that covers it, or {way_out}."
-    )
+    remedy = "Choose a T2-weighted MRI that covers it"
+    if has_centre:
+        raise InputError(
+            f"No prostate was found in {mri.source.name} near the centre given.",
+            f"{remedy}, or check the centre, which is in LPS millimetres.",
+        )
+    centre = Option("mri_centre", "say where the gland's centre is", ("X", "Y", "Z"))
+    raise InputError(f"No prostate was found in {mri.source.name}.", f"{remedy}.", centre)

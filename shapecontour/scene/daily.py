@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shapecontour import distmatch
-from shapecontour.distmatch.cases import picked_case
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option, known_as
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.io.structures import Labels
-from shapecontour.scene.cases import Outlined, name_of, outlined
+from shapecontour.io.picking import Labels
+from shapecontour.scene.cases import case_of
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.logic import Logic, Target, scan_under
 from shapecontour.scene.markups import Points, points_on
@@ -55,12 +54,17 @@ class DailyLogic(Logic):
         It takes the named `structures`, or else the prostate, rectum and bladder.
         """
         if incomplete := [number for number, case in enumerate(cases, 1) if not all(case)]:
-            raise InputError(f"Case {incomplete[0]} lacks its CT or its contours. Complete it, or remove it.")
-        readers = [await outlined(*case, labels, allow_different_patient) for case in cases]
-        days = _Days(readers, [name_of(case[1]) for case in cases], structures, labels)
-        model = await Work(
-            distmatch.train(days, population=population, allow_different_patient=allow_different_patient)
+            raise InputError(f"Case {incomplete[0]} lacks its CT or its contours.", "Complete it, or remove it.")
+        days = [await case_of({"ct": ct, "ct_structures": drawn}) for ct, drawn in cases]
+        steps = distmatch.train.steps(
+            [(day["ct"], day["ct_structures"]) for day in days],
+            labels=labels,
+            rois=[(name.strip(), name) for name in structures],
+            population=population,
+            allow_different_patient=allow_different_patient,
         )
+        with known_as("rois", "structures"):
+            model = await Work(steps)
         return await self.models.add(self.scene, model, f"{model.patient_id or 'Daily CT'} model")
 
     @one_call
@@ -70,7 +74,7 @@ class DailyLogic(Logic):
         """A new segmentation of the model's structures on `ct`."""
         run = {"method": method, "modes": modes, "allow_different_patient": allow_different_patient}
         image = await scan_of(ct)
-        fitted = await Work(distmatch.segment(image, await self.models.model_of(model), **run))  # type: ignore[arg-type]
+        fitted = await Work(distmatch.segment.steps(image, await self.models.model_of(model), **run))  # type: ignore[arg-type]
         drawing = await compute(lambda: Drawing.of(fitted.structures, image.grid))
         to_model = np.linalg.inv(fitted.fit.to_scan)
         planned = {
@@ -90,14 +94,17 @@ class DailyLogic(Logic):
         ct, model = scan_under(result), model or linked_node(result, "Model")
         if flags_of(result) and not despite_flags:
             raise InputError(
-                f"{result.GetName()} is flagged: {' '.join(flags_of(result))} "
-                "Check it, and if it is right accept it with despite_flags=True."
+                f"{result.GetName()} is flagged: {' '.join(flags_of(result))}",
+                "Check it.",
+                Option("despite_flags", "accept it if it is right"),
             )
         known, image, held = await self.models.model_of(model), await scan_of(ct), await structures_of(result, ct)
         names = {segment_id(position): name for position, name in enumerate(recall(result, "Names", []))}
         day = distmatch.Case(image, [replace(each, name=names.get(key, each.name)) for key, each in held.items()])
         any_patient = recall(result, "Run", {}).get("allow_different_patient", False)
-        await self.models.update(model, await Work(distmatch.train([day], known, allow_different_patient=any_patient)))
+        await self.models.update(
+            model, await Work(distmatch.train.steps([day], known, allow_different_patient=any_patient))
+        )
 
     @one_call
     async def remove_day(self, model: Node, number: int) -> None:
@@ -114,14 +121,14 @@ class DailyLogic(Logic):
 
     async def _fit_again(self, result: Node, model: Node | None) -> distmatch.DailyContouring:
         image = await scan_of(scan_under(result))
-        return await Work(distmatch.segment(image, await self.models.model_of(model), **recall(result, "Run")))
+        return await Work(distmatch.segment.steps(image, await self.models.model_of(model), **recall(result, "Run")))
 
     async def _corrected(
         self, result: Node, fitted: distmatch.DailyContouring, points: Mapping[str, Points]
     ) -> list[tuple[Node, Drawing, Sequence[str]]]:
         ct = scan_under(result)
         on_scan = {name: points_on(given, ct) for name, given in points.items()}
-        grid, corrected = (await scan_of(ct)).grid, await Work(distmatch.correct(fitted, on_scan), (result,))
+        grid, corrected = (await scan_of(ct)).grid, await Work(distmatch.correct.steps(fitted, on_scan), (result,))
         return [(result, await compute(lambda: Drawing.of(corrected.structures, grid)), corrected.flags)]
 
     async def _annotated(self, result: Node, review: Review) -> Review:
@@ -133,25 +140,5 @@ class DailyLogic(Logic):
         return replace(review, findings=findings)
 
 
-@dataclass(frozen=True)
-class _Days(Sequence[distmatch.Case]):
-    """Reads each case only when training comes to it."""
-
-    readers: Sequence[Callable[[], Outlined]]
-    sources: Sequence[str]
-    names: Sequence[str]
-    labels: Labels
-
-    def __len__(self) -> int:
-        return len(self.readers)
-
-    def __getitem__(self, index: Any) -> Any:
-        image, found = self.readers[index]()
-        assert image
-        return picked_case(
-            image, found, [(name.strip(), name) for name in self.names], self.labels, self.sources[index]
-        )
-
-
 def _summary(model: distmatch.Model) -> dict[str, Any]:
-    return {**distmatch.describe(model), "explained": model.learned.explained.tolist()}
+    return {**model.summary(), "explained": model.learned.explained.tolist()}

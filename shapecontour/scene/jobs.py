@@ -12,9 +12,9 @@ from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
-from shapecontour.core.progress import Progress, Steps, finish
+from shapecontour.core.progress import Progress, Steps, run_steps
 from shapecontour.core.threads import one_blas_thread
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, called_as
 from shapecontour.scene.nodes import Node, is_present
 
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ def run(job: Job[Result]) -> Result:
         except StopIteration as end:
             return end.value
         try:
-            resume, value = job.send, finish(work.steps)
+            resume, value = job.send, run_steps(work.steps)
         except Exception as error:
             resume, value = job.throw, error
 
@@ -67,7 +67,8 @@ class Call(Generic[Arguments, Result]):
         functools.update_wrapper(self, job)
 
     def __call__(self, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        return run(self.job(*arguments, **options))
+        with called_as(self.job):
+            return run(self.job(*arguments, **options))
 
 
 class one_call(Generic[Arguments, Result]):

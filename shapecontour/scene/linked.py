@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from shapecontour import fusion, linked
+from shapecontour.core.flags import Flag, as_flags
+from shapecontour.core.organs import PROSTATE
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.io.structures import Labels
+from shapecontour.io.picking import Labels
+from shapecontour.io.structures import read_structures
 from shapecontour.linked import CT, MRI
-from shapecontour.scene.cases import linked_case, pairs_in, structures_on
+from shapecontour.scene.cases import case_of, pairs_in, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.linked_runs import LinkedNodes, scans_of, shown_together
 from shapecontour.scene.logic import RESULT_ATTRIBUTE, Logic, Target, scan_under
@@ -28,12 +31,15 @@ from shapecontour.scene.segmentations import (
     new_segmentation,
     segment_id,
     segment_names,
+    set_flags,
     unedited,
 )
 from shapecontour.scene.transforms import add_fusion, transform_of
 from shapecontour.scene.volumes import scan_of
 
-EDITED_ON_MRI = "The MRI's contour was edited by hand, and this one has not followed. Carry it to the CT again."
+EDITED_ON_MRI = Flag(
+    "not-carried", "The MRI's contour was edited by hand, and this one has not followed. Carry it to the CT again."
+)
 
 
 class LinkedLogic(Logic):
@@ -58,7 +64,7 @@ class LinkedLogic(Logic):
         allow_different_patient: bool = False,
     ) -> Node:
         """A transform that puts `mri` on `ct`: automatic, or from landmarks on the (planning) MRI and the CT."""
-        steps = fusion.fuse(
+        steps = fusion.fuse.steps(
             await scan_of(mri),
             await scan_of(ct),
             planning_mri=await _scan(planning_mri),
@@ -115,15 +121,23 @@ class LinkedLogic(Logic):
         return LinkedNodes(nodes.get(MRI), nodes.get(CT), transform)
 
     @one_call
-    async def carry(self, segmentation: Node, transform: Node, mri: Node, ct: Node) -> Node:
+    async def carry(
+        self, segmentation: Node, transform: Node, mri: Node, ct: Node, *, allow_different_patient: bool = False
+    ) -> Node:
         """A new segmentation on the CT, of any that lies on the MRI."""
         images, mapping = (await scan_of(mri), await scan_of(ct)), await transform_of(transform, mri, ct)
-        structures = await structures_on(segmentation, mri, False)
-        checked = await Work(fusion.review_transform(mapping, *images, gland=fusion.find_gland(structures)))
+        drawn = await structures_on(segmentation, mri)
+        structures = read_structures(drawn, images[0], allow_different_patient=allow_different_patient)
+        gland = fusion.find_gland(structures)
+        checked = await Work(
+            fusion.review_transform.steps(
+                mapping, *images, gland=gland, allow_different_patient=allow_different_patient
+            )
+        )
         carried = await compute(lambda: fusion.carry_structures(structures, checked, *images), "Carrying the contours")
         drawing = await compute(lambda: Drawing.of(carried.structures, images[1].grid))
-        flags = dict.fromkeys([*flags_of(segmentation), *flags_of(transform), *carried.flags])
-        with new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, list(flags)) as result:
+        flags = as_flags(flags_of(segmentation), flags_of(transform), carried.flags)
+        with new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, flags) as result:
             remember(result, "Seconds", carried.seconds)
             link(result, "MRIScan", mri)
             result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
@@ -141,14 +155,17 @@ class LinkedLogic(Logic):
         allow_different_patient: bool = False,
     ) -> Node:
         """A model from cases that give a node or a path for the columns of a cohort table that `kind` needs."""
-        read = [
-            await linked_case(str(number), row, kind, structure, labels, allow_different_patient)
-            for number, row in enumerate(cases, 1)
-        ]
-        steps = linked.train(read, kind, appearance=appearance, allow_different_patient=allow_different_patient)
+        steps = linked.train.steps(
+            [await case_of(row) for row in cases],
+            kind,
+            appearance=appearance,
+            labels=labels,
+            rois=[(PROSTATE.name, structure)] if structure else [],
+            allow_different_patient=allow_different_patient,
+        )
         model = await Work(steps)
         node = await self.models.add(self.scene, model, f"Prostate model ({kind})")
-        remember(node, "Flags", list(model.flags))
+        set_flags(node, model.flags)
         return node
 
     async def model_of(self, model: Node | None) -> linked.LinkedModel:
@@ -170,16 +187,16 @@ class LinkedLogic(Logic):
     ) -> tuple[linked.Segmentation, dict[str, Image | None]]:
         scans = {MRI: await _scan(mri), CT: await _scan(ct)}
         if transform and not (mri and ct):
-            raise InputError("A transform needs both an MRI and a CT. Choose both, or no transform.")
+            raise InputError("A transform needs both an MRI and a CT.", "Choose both, or no transform.")
         mapping = await transform_of(transform, mri, ct) if transform else None
-        steps = linked.segment(scans[MRI], scans[CT], await self.model_of(model), transform=mapping, **options)
+        steps = linked.segment.steps(scans[MRI], scans[CT], await self.model_of(model), transform=mapping, **options)
         is_placed_last = mri and ct and not transform and options["ct_centre"] is None
         return await Work(shown_together(steps) if is_placed_last else steps), scans
 
     async def _fit_again(self, result: Node, model: Node | None) -> linked.Segmentation:
         contours = LinkedNodes.of(result)
         if recall(result, "Fused") and not contours.transform:
-            raise InputError(f"The fusion of {result.GetName()} has been deleted. Contour the scans again.")
+            raise InputError(f"The fusion of {result.GetName()} has been deleted.", "Contour the scans again.")
         return (await self._fit(*scans_of(result), model, contours.transform, recall(result, "Run")))[0]
 
     async def _corrected(
@@ -188,14 +205,12 @@ class LinkedLogic(Logic):
         contours = LinkedNodes.of(result)
         nodes = {name: node for name, node in ((MRI, contours.mri), (CT, contours.ct)) if node}
         if unknown := set(points) - set(nodes):
-            raise InputError(f"The result has no contour on {min(unknown)}. Give points for {' or '.join(nodes)}.")
+            raise InputError(f"The result has no contour on {min(unknown)}.", f"Give points for {' or '.join(nodes)}.")
         given = {name: points_on(points[name], scan_under(nodes[name])) for name in points}
         scans = {name: await _scan(scan_under(node)) for name, node in nodes.items()}
-        drawings = await compute(
-            lambda: _drawings(linked.correct(fitted, given.get(MRI, ()), given.get(CT, ())), scans),
-            "Bending the contour",
-            tuple(nodes.values()),
-        )
+        steps = linked.correct.steps(fitted, given.get(MRI, ()), given.get(CT, ()))
+        corrected = await Work(steps, tuple(nodes.values()))
+        drawings = await compute(lambda: _drawings(corrected, scans))
         return [(node, drawings[name], flags_of(node)) for name, node in nodes.items()]
 
     async def _annotated(self, result: Node, review: Review) -> Review:

@@ -49,7 +49,8 @@ def shown_together(steps: Steps[linked.Segmentation]) -> Steps[linked.Segmentati
         return Progress("Fusing the scans" if held else progress.stage, 0.6 * progress.fraction)
 
     result = yield from relayed(steps, hold)
-    assert result.placement
+    placement = result.outcome.placement
+    assert placement
     for done, progress in enumerate(held):
-        yield replace(result.placement.on_both(progress), fraction=0.6 + 0.4 * done / len(held))
+        yield replace(placement.on_both(progress), fraction=0.6 + 0.4 * done / len(held))
     return result

@@ -17,7 +17,8 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import headers_in, is_dicom, read_header
 from shapecontour.io.dicom.series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series
-from shapecontour.io.structures import LABEL_MAP, Labels, StructureFile, open_structures
+from shapecontour.io.picking import Labels
+from shapecontour.io.structures import LABEL_MAP, StructureFile, open_structures, read_structures
 from shapecontour.io.text import require_file
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, remember
@@ -39,7 +40,7 @@ class Folder:
     @classmethod
     def at(cls, path: Path) -> Folder:
         if not path.is_dir():
-            raise InputError(f"{path} is not a folder. Choose the folder that holds the DICOM files.")
+            raise InputError(f"{path} is not a folder.", "Choose the folder that holds the DICOM files.")
         headers = headers_in(path)
         found = group_series(headers, str(path)) or [find_series(path)]
         structure_sets, notes = [], []
@@ -145,10 +146,12 @@ async def _add_structures(
     file: StructureFile, volume: Node, image: Image, labels: Labels, allow_different_patient: bool
 ) -> tuple[Node, list[str]]:
     def drawn() -> tuple[list[Structure], Drawing]:
-        found = file.structures(image, labels, allow_different_patient)
+        found = read_structures(file, image, labels, allow_different_patient=allow_different_patient)
         structures = [_emptied_if_off(structure, image) for structure in found]
         if all(structure.region.is_empty for structure in structures):
-            raise InputError(f"{file.path} has no contours on {volume_name}. Choose the scan that they were drawn on.")
+            raise InputError(
+                f"{file.path} has no contours on {volume_name}.", "Choose the scan that they were drawn on."
+            )
         return structures, Drawing.of(structures, image.grid, keep_surfaces=False)
 
     volume_name = volume.GetName()

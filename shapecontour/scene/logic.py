@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.series import find_series
-from shapecontour.io.structures import RTSTRUCT, Labels, output_format, write_structures
+from shapecontour.io.picking import Labels
+from shapecontour.io.structures import RTSTRUCT, output_format, read_structures, write_structures
 from shapecontour.scene import loading
 from shapecontour.scene.cases import structures_on
 from shapecontour.scene.jobs import compute, one_call
@@ -94,9 +96,10 @@ class Logic:
         )
         notes: list[str] = []
         if reference:
-            grid, where = (await scan_of(volume)).grid, (result.GetName(), reference.GetName())
-            references = await structures_on(reference, volume, allow_different_patient)
-            findings, notes = await compute(lambda: compared(structures, references, grid, where), "Measuring")
+            image, where = await scan_of(volume), (result.GetName(), reference.GetName())
+            drawn = await structures_on(reference, volume)
+            references = read_structures(drawn, image, allow_different_patient=allow_different_patient)
+            findings, notes = await compute(lambda: compared(structures, references, image.grid, where), "Measuring")
             if (drawn_for := volume_of(reference)) and drawn_for is not volume:
                 notes.insert(0, f"{where[1]} was drawn on another scan, {drawn_for.GetName()}.")
         return await self._annotated(result, Review(findings, flags_of(result), notes))
@@ -125,12 +128,12 @@ class Logic:
         """
         scan_under(result)
         if recall(result, "Run") is None:
-            raise InputError(f"{result.GetName()} was not fitted by this module. Change it in the Segment Editor.")
+            raise InputError(f"{result.GetName()} was not fitted by this module.", "Change it in the Segment Editor.")
         if self._fitted[0] is not result:
             if recall(result, "Digest") != digest_of(model := linked_node(result, "Model")):
                 raise InputError(
-                    f"The model has changed or gone since {result.GetName()} was fitted. "
-                    "Contour the scan again, or change this result in the Segment Editor."
+                    f"The model has changed or gone since {result.GetName()} was fitted.",
+                    "Contour the scan again, or change this result in the Segment Editor.",
                 )
             self._fitted = result, await self._fit_again(result, model)
         notes = []
@@ -143,7 +146,7 @@ class Logic:
             replace_segments(segmentation, drawing, kept, list(dict.fromkeys([*earlier, *flags])))
         return notes
 
-    def flags(self, node: Node) -> list[str]:
+    def flags(self, node: Node) -> list[Flag]:
         """The reasons to check a result or a fusion; empty when there are none."""
         return flags_of(node)
 
@@ -184,7 +187,7 @@ class Logic:
 def scan_under(result: Node) -> Node:
     require_node(result, SEGMENTATION, "a segmentation")
     if not (volume := volume_of(result)):
-        raise InputError(f"The scan of {result.GetName()} is not in the scene. Load it and contour it again.")
+        raise InputError(f"The scan of {result.GetName()} is not in the scene.", "Load it and contour it again.")
     return volume
 
 
@@ -202,5 +205,6 @@ def _require_original_slices(image: Image) -> None:
     if image.source.series_uid and not image.source.files:
         raise InputError(
             f"An RTSTRUCT must refer to the original slices, but {image.source.name} has been moved or resampled "
-            "since it was loaded, or its DICOM files are gone. Load the series again, or export a .seg.nrrd."
+            "since it was loaded, or its DICOM files are gone.",
+            "Load the series again, or export a .seg.nrrd.",
         )

@@ -72,7 +72,7 @@ class ModelStore(Generic[Model]):
     def _require(self, node: Node) -> None:
         require_node(node, MODEL, "a model")
         if node.GetAttribute(MODEL_ATTRIBUTE) != self.method:
-            raise InputError(f"{node.GetName()} is not a model of this module. Train or load one.")
+            raise InputError(f"{node.GetName()} is not a model of this module.", "Train or load one.")
 
     async def _fill(self, node: Node, model: Model, inputs: tuple[Node, ...] = ()) -> None:
         def packed() -> tuple[str, str]:
@@ -96,9 +96,9 @@ class ModelStore(Generic[Model]):
                 path.write_bytes(as_bytes(text))
                 return self._load(path)
             except ValueError as error:
-                raise InputError(f"{name} is damaged. Load the model's file, or train it again.") from error
+                raise InputError(f"{name} is damaged.", "Load the model's file, or train it again.") from error
             except InputError as error:
-                raise InputError(str(error).replace(str(path), name)) from error
+                raise error.with_cause(error.cause.replace(str(path), name)) from error
 
 
 def digest_of(node: Node | None) -> str:

@@ -27,7 +27,7 @@ def is_present(node: Node | None) -> bool:
 
 def require_node(node: Node | None, class_name: str, wanted: str) -> None:
     if not (isinstance(node, slicer.vtkMRMLNode) and node.IsA(class_name) and is_present(node)):
-        raise InputError(f"This needs {wanted} that is in the scene. Load or choose one.")
+        raise InputError(f"This needs {wanted} that is in the scene.", "Load or choose one.")
 
 
 def new_node(scene: Scene, class_name: str, name: str) -> Node:

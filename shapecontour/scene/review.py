@@ -9,14 +9,14 @@ import numpy as np
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-from shapecontour.core.organs import same_name
+from shapecontour.core.flags import Flag
+from shapecontour.core.organs import PROSTATE, same_name
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import Agreement
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.io.comparison import compare_structures
 from shapecontour.io.picking import is_unnamed, one_structure
-from shapecontour.scene.cases import GLAND
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Finding:
 class Review:
     findings: dict[str, Finding]
     """By segment ID."""
-    flags: Sequence[str]
+    flags: Sequence[Flag]
     notes: Sequence[str] = ()
 
     def __getitem__(self, name: str) -> Finding:
@@ -63,7 +63,7 @@ def compared(
 ) -> tuple[dict[str, Finding], list[str]]:
     """Each structure's finding, and notes on the comparison."""
     results = list(structures.values())
-    is_gland = len(results) == 1 and same_name(results[0].name, GLAND)
+    is_gland = len(results) == 1 and same_name(results[0].name, PROSTATE.name)
     if is_gland and references and (len(references) == 1 or is_unnamed(references)):
         references = [one_structure(references, where[1])]
     comparison = compare_structures(results, references, grid, where=where)

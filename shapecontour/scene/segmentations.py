@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import slicer
 
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh
@@ -62,9 +63,13 @@ def stamp_of(segmentation: Node) -> list[tuple[str, str, int]]:
     ]
 
 
-def flags_of(node: Node) -> list[str]:
-    """The reasons to check a result or a fusion."""
-    return list(recall(node, "Flags", []))
+def flags_of(node: Node) -> list[Flag]:
+    """The reasons to check a result, a fusion or a model."""
+    return list(as_flags(recall(node, "Flags", [])))
+
+
+def set_flags(node: Node, flags: Sequence[str]) -> None:
+    remember(node, "Flags", [flag.stored for flag in as_flags(flags)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +97,7 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     node.SetSourceRepresentationToBinaryLabelmap()
     for position, each in enumerate(drawing.drawn):
         node.GetSegmentation().AddSegment(each.segment(position), segment_id(position))
-    remember(node, "Flags", list(flags))
+    set_flags(node, flags)
     display = slicer.vtkMRMLSegmentationDisplayNode()
     display.SetVisibility(False)
     display.SetVisibility2DFill(False)
@@ -123,7 +128,7 @@ def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence
             held.RemoveSegment(key)
             held.AddSegment(new, key, [*order, ""][order.index(key) + 1])
     _keep_surfaces(segmentation, drawing.surfaces)
-    remember(segmentation, "Flags", list(flags))
+    set_flags(segmentation, flags)
     display.SetVisibility(was_visible)
 
 

@@ -110,8 +110,8 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
         return lambda exact: _exact_or_edited(style, Voxels(values == value, own_grid), exact)
     if source not in (SURFACE, PLANAR):
         raise InputError(
-            f"{segmentation.GetName()} is stored as a {source}. "
-            f"In the Segmentations module, make {LABELMAP} its source representation."
+            f"{segmentation.GetName()} is stored as a {source}.",
+            f"In the Segmentations module, make {LABELMAP} its source representation.",
         )
     copy = vtk.vtkPolyData()
     copy.DeepCopy(content)
@@ -121,6 +121,7 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
 def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None) -> Structure:
     if exact is None:
         return replace(style, region=voxels)
+    style = replace(style, fitted=bool(exact))
     now = _fingerprint(voxels)
     is_same = exact and np.array_equal(now["digest"], exact["digest"])
     if is_same and np.allclose(now["corners"], exact["corners"], atol=0.01):

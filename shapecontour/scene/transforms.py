@@ -16,7 +16,8 @@ from shapecontour.fusion import SplineFit
 from shapecontour.fusion.transforms import affine_transform
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, remember, require_node
+from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, require_node
+from shapecontour.scene.segmentations import set_flags
 
 TRANSFORM = "vtkMRMLTransformNode"
 
@@ -28,8 +29,8 @@ async def add_fusion(transform: sitk.Transform, mri: Node, ct: Node, flags: Sequ
         storage.SetFileName(path := str(Path(folder, "fusion.h5")))
         await compute(lambda: sitk.WriteTransform(transform, path), inputs=(mri, ct))
         if not storage.ReadData(node):
-            raise InputError(f"The fusion could not be passed through {folder}. Free some space there.")
-    remember(node, "Flags", list(flags))
+            raise InputError(f"The fusion could not be passed through {folder}.", "Free some space there.")
+    set_flags(node, flags)
     ct.GetScene().AddNode(node)
     link(node, "MRI", mri)
     link(node, "CT", ct)
@@ -51,13 +52,16 @@ async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
     """From points of the CT to points of the MRI, if the MRI were under `node`."""
     require_node(node, TRANSFORM, "a transform")
     if not belongs_to(node, mri, ct):
-        raise InputError(f"{node.GetName()} is the fusion of other scans. Fuse these two, or choose their transform.")
+        raise InputError(
+            f"{node.GetName()} is the fusion of other scans.", "Fuse these two, or choose their transform."
+        )
     # A fusion made here holds between the scans' own coordinates, wherever the CT has been moved since.
     frame = node.GetParentTransformNode() if is_checked(node) else space.frame_of(ct)
     to_parent = space.Move(frame, node.GetParentTransformNode()).matrix
     unusable = InputError(
-        f"{node.GetName()} is of a kind that cannot be used as a fusion. In the Transforms module, convert it to a "
-        "grid transform on the CT, and take the CT out of any warping transform."
+        f"{node.GetName()} is of a kind that cannot be used as a fusion.",
+        "In the Transforms module, convert it to a grid transform on the CT, and take the CT out of any warping "
+        "transform.",
     )
     storage = slicer.vtkMRMLTransformStorageNode()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -10,6 +10,7 @@ import slicer
 import vtk
 from scipy.spatial.distance import cdist
 
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units, thinned
@@ -57,7 +58,7 @@ async def scan_of(volume: Node) -> Image:
     """The volume in its own coordinates. It keeps its DICOM files only while it lies where they do."""
     require_node(volume, VOLUME, "a scan")
     if volume not in scans_in(volume.GetScene()):
-        raise InputError(f"{volume.GetName()} is empty, a label map or a colour image. Choose a grey-scale scan.")
+        raise InputError(f"{volume.GetName()} is empty, a label map or a colour image.", "Choose a grey-scale scan.")
     image = Image(space.voxels_of(volume.GetImageData()), grid_of(volume), source_of(volume))
     require_voxel_count(image.grid.shape, image.source.name)
     files, is_warped = files_of(volume), space.has_acquisition_transform(volume)
@@ -78,7 +79,7 @@ def grid_of(volume: Node) -> Grid:
 def source_of(volume: Node) -> Source:
     """Whose scan it is and of what kind, as far as the scene itself says."""
     if stored := recall(volume, "Source"):
-        return Source(**{**stored, "name": volume.GetName(), "files": (), "notes": tuple(stored["notes"])})
+        return Source(**{**stored, "name": volume.GetName(), "files": (), "notes": as_flags(stored["notes"])})
     hierarchy = volume.GetScene().GetSubjectHierarchyNode()
     item = hierarchy.GetItemByDataNode(volume)
     if not (item and volume.GetAttribute("DICOM.instanceUIDs")):
@@ -117,14 +118,15 @@ def files_of(volume: Node) -> list[Path]:
 
 def _remember_source(volume: Node, source: Source) -> None:
     files = [str(file.absolute()) for file in source.files] if source.series_uid else []
-    remember(volume, "Source", {**asdict(source), "name": "", "files": files})
+    notes = [flag.stored for flag in as_flags(source.notes)]
+    remember(volume, "Source", {**asdict(source), "name": "", "files": files, "notes": notes})
 
 
 def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool) -> Image:
     name = image.source.name
     if not (files and all(map(Path.is_file, files)) and is_dicom(files[0])):
         if is_warped:
-            raise InputError(f"{name} has uneven slices and its DICOM files are gone. Load the series again.")
+            raise InputError(f"{name} has uneven slices and its DICOM files are gone.", "Load the series again.")
         return image
     series = series_of_files(files, name)
     stack = arrange(series)
@@ -136,7 +138,7 @@ def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool)
         return replace(image, source=source)
     if is_warped:
         return replace(read_series(series), source=source)
-    doubt = () if stack.is_even or is_ours else (f"{name}: {UNEVEN}",)
+    doubt = () if stack.is_even or is_ours else (Flag("uneven-slices", f"{name}: {UNEVEN}"),)
     return replace(image, source=replace(source, files=(), notes=source.notes + doubt))
 
 

@@ -1,9 +1,9 @@
 """Whole cohorts: batch contouring, and cross-validation with its report."""
 
-from shapecontour.study.batching import Batch, Outcome, batch
+from shapecontour.study.batching import Batch, Outcome
 from shapecontour.study.daily_batch import DailyBatch
 from shapecontour.study.daily_validation import DailyValidation
-from shapecontour.study.evaluation import evaluate, evaluation_files
+from shapecontour.study.jobs import batch, evaluate, evaluation_files
 from shapecontour.study.linked_batch import LinkedBatch
 from shapecontour.study.linked_validation import KINDS, LinkedValidation
 from shapecontour.study.trials import Trial

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from shapecontour.core.progress import Steps, timed
+from shapecontour.core.flags import Flag, as_flags
+from shapecontour.core.progress import Steps
+from shapecontour.errors import Wording
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.dicom.headers import is_dicom
-from shapecontour.io.structures import ENDINGS
-from shapecontour.study.courses import require_choices
-from shapecontour.study.ledger import EDITED, Item, Summary, clear_drafts, write_beside
+from shapecontour.study.ledger import EDITED, Item, Summary, write_beside
 from shapecontour.study.naming import case_names
 from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import FAILED, REFUSED, Failure, Task, run_tasks
@@ -32,7 +32,7 @@ class Outcome:
     status: str = NOT_RUN
     message: str = ""
     outputs: tuple[str, ...] = ()
-    flags: Sequence[str] = ()
+    flags: Sequence[Flag] = ()
     notes: Sequence[str] = ()
     seconds: float | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
@@ -43,11 +43,14 @@ class Outcome:
         return self.status in (REFUSED, FAILED, NOT_RUN)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Batch:
     outcomes: tuple[Outcome, ...]
     summary: Path
     seconds: float
+
+    def __repr__(self) -> str:
+        return f"<Batch: {self.counts}, in {self.summary}>"
 
     @property
     def counts(self) -> dict[str, int]:
@@ -59,31 +62,6 @@ class BatchPlan(Protocol):
         """The table's rows. Whatever would fail for all of them is refused here."""
 
     def contour(self, run: BatchRun) -> Steps[None]: ...
-
-
-def batch(
-    cohort: Path,
-    out: Path,
-    plan: BatchPlan,
-    *,
-    ending: str | None = None,
-    overwrite: bool = False,
-    executor: Executor | None = None,
-) -> Steps[Batch]:
-    """Contour the table into the folder `out`, keeping the results of earlier runs that still hold.
-
-    `ending` picks the format; by default it is `.dcm` for a DICOM scan and `.seg.nrrd` for any other.
-    """
-    require_choices([ending], [None, *ENDINGS], "format")
-    cohort = Path(cohort).absolute()
-    run = BatchRun(cohort, plan.read(cohort), Path(out).absolute(), ending, overwrite, executor)
-    run.write_summary()
-    clear_drafts(run.out)
-    try:
-        _, seconds = yield from timed(plan.contour(run))
-    finally:
-        summary = run.write_summary()
-    return Batch(tuple(run.outcomes.values()), summary, seconds)
 
 
 def rows_with_scans(cohort: Path, scan_column: str, required: Sequence[str] = ()) -> list[CohortRow]:
@@ -102,6 +80,7 @@ class BatchRun:
     ending: str | None
     overwrite: bool
     executor: Executor | None
+    wording: Wording
 
     def __post_init__(self) -> None:
         self.outcomes = {row: Outcome(row) for row in self.rows}
@@ -127,12 +106,12 @@ class BatchRun:
     def perform(
         self, jobs: Mapping[CohortRow, Item], doing: str, arrived: Callable[[CohortRow, Result], object] | None = None
     ) -> Steps[None]:
-        """BatchRun the jobs, and record each result for its row unless `arrived` takes it."""
+        """Run the items, and record each result for its row unless `arrived` takes it."""
         keep = arrived or (lambda row, result: self.record(row, result, jobs[row].outputs))
         tasks = {}
         for row, job in jobs.items():
             if taken := [name for name in job.outputs if (self.out / name).resolve() in self._inputs]:
-                keep(row, Failure(REFUSED, f"{self.out / taken[0]} is one of the inputs. Choose another --out."))
+                keep(row, Failure(REFUSED, f"{self.out / taken[0]} is one of the inputs. Choose another folder."))
             else:
                 tasks[row] = Task(f"{doing} {row.patient}, line {row.line}", partial(job.run, self.overwrite))
         rows = list(tasks)
@@ -141,10 +120,11 @@ class BatchRun:
     def record(self, row: CohortRow, result: Result, outputs: tuple[str, ...] = ()) -> None:
         if isinstance(result, Failure):
             left = [f"{name} is in the folder, but is not this run's result." for name in self._present(outputs)]
-            self.outcomes[row] = Outcome(row, result.status, result.message, notes=left)
+            self.outcomes[row] = Outcome(row, result.status, result.worded(self.wording).message, notes=left)
         else:
             status, summary = result
             message = "Your edit was kept. The flags and figures are those from before it." if status == EDITED else ""
+            summary = summary | {"flags": as_flags(summary.get("flags", ()))}
             self.outcomes[row] = Outcome(row, status, message, outputs, **summary)
 
     def write_summary(self) -> Path:
@@ -162,6 +142,7 @@ def _summary_row(outcome: Outcome) -> dict[str, CsvValue]:
         "status": outcome.status,
         "message": outcome.message,
         "flags": " | ".join(outcome.flags),
+        "flag_codes": " | ".join(flag.code for flag in outcome.flags),
         "notes": " | ".join(outcome.notes),
         "outputs": " | ".join(outcome.outputs),
         "seconds": outcome.seconds,

@@ -4,28 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 
 from shapecontour import distmatch
+from shapecontour.core.checks import require_choice
 from shapecontour.core.progress import Steps, portion
 from shapecontour.errors import InputError
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow
-from shapecontour.io.structures import Labels
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How a study reads its files: the options --labels, --roi and --allow-different-patient."""
-
-    labels: Labels = None
-    rois: Sequence[tuple[str, str]] = ()
-    allow_different_patient: bool = False
-
-
-def require_choices(chosen: Sequence[str | None], choices: Sequence[str | None], what: str) -> None:
-    if not chosen or not set(chosen) <= set(choices):
-        listed = ", ".join(str(each) for each in chosen if each not in choices) or "Nothing"
-        raise InputError(f"{listed} is not a {what}. Choose from {', '.join(filter(None, choices))}.")
+def require_choices(chosen: Sequence[str], choices: Sequence[str], what: str) -> None:
+    for each in chosen or ["Nothing"]:
+        require_choice(each, choices, what)
 
 
 def courses_of(rows: Sequence[CohortRow]) -> dict[str, list[CohortRow]]:
@@ -36,12 +27,10 @@ def courses_of(rows: Sequence[CohortRow]) -> dict[str, list[CohortRow]]:
     return dict(courses)
 
 
-def day_files(row: CohortRow, reading: Reading) -> distmatch.CaseFiles:
+def day_files(row: CohortRow) -> tuple[Path, Path]:
     if not (row.ct and row.ct_structures):
-        raise InputError(f"Line {row.line} has no {'ct_structures' if row.ct else 'ct'}. Fill it in.")
-    return distmatch.CaseFiles(
-        [(row.ct, row.ct_structures)], reading.rois, reading.labels, (), reading.allow_different_patient
-    )
+        raise InputError(f"Line {row.line} has no {'ct_structures' if row.ct else 'ct'}.", "Fill it in.")
+    return row.ct, row.ct_structures
 
 
 def train_on(
@@ -54,16 +43,13 @@ def train_on(
     model, refusals = None, [""] * len(rows)
     for index, row in enumerate(rows):
         try:
-            steps = distmatch.train(
-                day_files(row, reading),
-                model,
-                population=population,
-                allow_different_patient=reading.allow_different_patient,
-            )
+            steps = distmatch.train.steps([day_files(row)], model, population=population, **reading.keywords())
             model = yield from portion(steps, index / len(rows), (index + 1) / len(rows))
         except InputError as error:
             if model is None and not population:
-                raise InputError(f"The planning day of {row.patient} cannot train a model. {error}") from error
+                raise error.with_cause(
+                    f"The planning day of {row.patient} cannot train a model. {error.cause}"
+                ) from error
             refusals[index] = str(error)
     if model is None:
         raise InputError(f"No other patient's scan can train a model. {''.join(refusals[:1])}".strip())

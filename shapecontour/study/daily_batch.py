@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import distmatch
+from shapecontour.core.checks import require_choice
 from shapecontour.core.progress import Steps, portion
-from shapecontour.distmatch.segmenting import PUBLISHED_MODES
-from shapecontour.errors import InputError
+from shapecontour.distmatch.jobs import PUBLISHED_MODES
+from shapecontour.errors import InputError, Option
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow
 from shapecontour.study.batching import BatchRun, Result, rows_with_scans
-from shapecontour.study.courses import Reading, courses_of, require_choices, train_on
+from shapecontour.study.courses import courses_of, train_on
 from shapecontour.study.ledger import EDITED, Item, Summary
 from shapecontour.study.naming import model_names
 from shapecontour.study.tasks import REFUSED, Failure
@@ -30,13 +32,17 @@ class DailyBatch(Reading):
     modes: int = PUBLISHED_MODES
 
     def read(self, cohort: Path) -> list[CohortRow]:
-        require_choices([self.method], distmatch.METHODS, "method")
+        require_choice(self.method, distmatch.METHODS, "method")
         if self.model:
             distmatch.load_model(self.model)
             return rows_with_scans(cohort, "ct")
         rows = rows_with_scans(cohort, "ct", ["patient"])
         if not any(row.ct_structures for row in rows):
-            raise InputError(f"{cohort} has no ct_structures to train on. Add the planning day's, or give --model.")
+            raise InputError(
+                f"{cohort} has no ct_structures to train on.",
+                "Add the planning day's.",
+                Option("model", "use one that is trained already", "MODEL"),
+            )
         return rows
 
     def contour(self, run: BatchRun) -> Steps[None]:
@@ -95,12 +101,12 @@ class DailyBatch(Reading):
 
     def _train(self, days: Sequence[CohortRow], name: str, folder: Path) -> Steps[Summary]:
         model, refusals = yield from train_on(days, self)
-        distmatch.save_model(model, folder / name)
+        model.save(folder / name)
         learned = iter(model.days)
         return {"refusals": refusals, "notes": [[] if refusal else list(next(learned).notes) for refusal in refusals]}
 
     def _contour_day(self, ct: Path, model: Path, name: str, folder: Path) -> Steps[Summary]:
-        report = yield from distmatch.segment_files(
+        report = yield from distmatch.segment_files.steps(
             ct,
             model,
             folder / name,
@@ -114,4 +120,9 @@ class DailyBatch(Reading):
             figures[f"{structure} volume (cc)"] = found["volume_cc"]
             figures |= {f"{structure} shift {way} (mm)": mm for way, mm in found.get("shift_mm", {}).items()}
         notes = [*report["notes"], *(f"{structure} has the value {n}." for structure, n in report["labels"].items())]
-        return {"flags": report["flags"], "notes": notes, "seconds": report["seconds"], "figures": figures}
+        return {
+            "flags": [flag.stored for flag in report["flags"]],
+            "notes": notes,
+            "seconds": report["seconds"],
+            "figures": figures,
+        }

@@ -12,10 +12,11 @@ from shapecontour.core.organs import standard_name
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.cases import checked_structures
-from shapecontour.distmatch.segmenting import PUBLISHED_MODES
-from shapecontour.errors import InputError
+from shapecontour.distmatch.jobs import PUBLISHED_MODES
+from shapecontour.errors import InputError, Option
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow, read_cohort
-from shapecontour.study.courses import Reading, courses_of, day_files, require_choices, train_on
+from shapecontour.study.courses import courses_of, day_files, require_choices, train_on
 from shapecontour.study.folds import across_patients, same_patients, within_courses
 from shapecontour.study.shape_curves import daily_curve
 from shapecontour.study.tasks import Failure, attempt
@@ -35,10 +36,12 @@ class DailyValidation(Reading):
     def read(self, cohort: Path) -> list[CohortRow]:
         require_choices(self.methods, distmatch.METHODS, "method")
         if self.first_days is not None and (self.population or self.first_days < 1):
-            raise InputError("--first-days takes a number from 1 up, and is for a patient's own model. Leave it out.")
+            raise InputError(
+                "The number of first days runs from 1 up, and is for a patient's own model.", "Leave it out."
+            )
         rows = read_cohort(cohort, ["patient"])
         if not any(row.ct_structures for row in rows):
-            raise InputError(f"{cohort} has no ct_structures to score against. Add the clinic's contours.")
+            raise InputError(f"{cohort} has no ct_structures to score against.", "Add the clinic's contours.")
         return rows
 
     def taking_part(self, rows: Sequence[CohortRow]) -> list[CohortRow]:
@@ -48,7 +51,7 @@ class DailyValidation(Reading):
 
     def check(self, row: CohortRow) -> Steps[Entry]:
         yield Progress("Reading", 0.0)
-        case = day_files(row, self)[0]
+        case = self.organs(*day_files(row))
         structures = checked_structures(case)
         return replace(Entry.of(row, [case.image], structures), targets=tuple(_by_target(structures)))
 
@@ -62,8 +65,9 @@ class DailyValidation(Reading):
             split = within_courses(entries, folds, self.first_days)
             if not split:
                 raise InputError(
-                    "No patient has a contoured scan left to hold out after those that train. Give each day a row "
-                    "under the same patient name, or validate across patients with --population."
+                    "No patient has a contoured scan left to hold out after those that train.",
+                    "Give each day a row under the same patient name.",
+                    Option("population", "validate across patients"),
                 )
             sentence, cautions = self._within_courses(split)
         seen = tuple(dict.fromkeys(target for entry in entries for target in entry.targets)) or ("All structures",)
@@ -104,11 +108,11 @@ class DailyValidation(Reading):
         )
         return sentence, [
             "These models also learned from days after the one tested. A course starts with fewer days than that: "
-            "measure it with --first-days."
+            "measure that by training on its first days."
         ]
 
     def _test_day(self, model: distmatch.Model, arms: Sequence[Arm], row: CohortRow, findings: Findings) -> Steps[None]:
-        case = day_files(row, self)[0]
+        case = self.organs(*day_files(row))
         for done, arm in enumerate(arms):
             steps = attempt(partial(self._try_arm, model, arm, row, case, findings))
             if failure := (yield from portion(steps, 0.2 * done, 0.2 * (done + 1))):
@@ -120,14 +124,14 @@ class DailyValidation(Reading):
     def _try_arm(
         self, model: distmatch.Model, arm: Arm, row: CohortRow, case: distmatch.Case, findings: Findings
     ) -> Steps[None]:
-        result = yield from distmatch.segment(
+        result = yield from distmatch.segment.steps(
             case.image, model, arm.method, modes=self.modes, allow_different_patient=self.allow_different_patient
         )
         findings.score(row, arm, case.image, result, _by_target(case.structures))
 
     def _add_curve(self, model: distmatch.Model, case: distmatch.Case, findings: Findings) -> Steps[None]:
         """Training on the held-out day is what puts its outlines in correspondence. That model is not used again."""
-        grown = yield from distmatch.train([case], model, allow_different_patient=self.allow_different_patient)
+        grown = yield from distmatch.train.steps([case], model, allow_different_patient=self.allow_different_patient)
         findings.curves.append(daily_curve(self._kind, model, grown.days[-1]))
 
 

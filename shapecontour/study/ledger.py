@@ -17,7 +17,7 @@ from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError
 from shapecontour.io.dicom.headers import headers_in, read_header
 from shapecontour.io.dicom.series import find_series
-from shapecontour.io.output import atomic_write
+from shapecontour.io.output import REPLACE, atomic_write
 from shapecontour.io.volumes import read_volume
 
 RECORDS = ".shapecontour"
@@ -69,7 +69,7 @@ class Item:
                 try:
                     summary = yield from self.make(Path(drafts))
                 except InputError as error:
-                    raise InputError(str(error).replace(drafts, str(self.folder))) from error
+                    raise error.with_cause(error.cause.replace(drafts, str(self.folder))) from error
                 for name in wanted:
                     # The user may have saved a change while the job ran.
                     if _state(self.folder / name, recipe, overwrite) == EDITED:
@@ -104,7 +104,7 @@ def _state(output: Path, recipe: str, overwrite: bool) -> str:
     if record.recipe == recipe:
         return EDITED
     cause = "has been edited, and its inputs have changed since" if record.written else "was not written by batch"
-    raise InputError(f"{output} {cause}. Move it away, or replace it with --overwrite.")
+    raise InputError(f"{output} {cause}.", "Move it away.", REPLACE)
 
 
 def _publish(content: bytes, output: Path, recipe: str, summary: Summary) -> None:
@@ -130,7 +130,9 @@ def _digest(path: Path) -> str:
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}. Close it, or check its permissions.") from error
+        raise InputError(
+            f"{path} cannot be opened: {error.strerror}.", "Close it, or check its permissions."
+        ) from error
 
 
 def _input_digest(path: Path) -> list[str]:

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import linked
+from shapecontour.core.checks import require_choice
 from shapecontour.core.progress import Steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.landmarks import both_or_neither
-from shapecontour.io.structures import Labels
+from shapecontour.io.picking import Labels
 from shapecontour.study.batching import BatchRun, rows_with_scans
-from shapecontour.study.courses import require_choices
 from shapecontour.study.ledger import Item, Summary
 
 SCANS = ["mri", "ct"]
@@ -32,12 +32,12 @@ class LinkedBatch:
     allow_different_patient: bool = False
 
     def read(self, cohort: Path) -> list[CohortRow]:
-        require_choices([self.method], linked.METHODS, "method")
-        require_choices([self.route], [None, *linked.ROUTES], "route")
+        require_choice(self.method, linked.METHODS, "method")
+        require_choice(self.route, [None, *linked.ROUTES], "route")
         if linked.load_model(self.model).kind == "ct":
             raise InputError(
-                f"{self.model} is of the kind ct, which needs the gland's centre on each scan. "
-                "Choose a model with an MRI half, or run `lssm segment` with --ct-centre."
+                f"{self.model} is of the kind ct, which needs the gland's centre on each scan.",
+                "Choose a model with an MRI half, or contour each CT by itself with its centre.",
             )
         return rows_with_scans(cohort, "mri")
 
@@ -54,7 +54,7 @@ class LinkedBatch:
         yield from run.perform(jobs, "Contouring")
 
     def _contour_patient(self, files: Mapping[str, Path], outputs: Mapping[str, str], folder: Path) -> Steps[Summary]:
-        report = yield from linked.segment_files(
+        report = yield from linked.segment_files.steps(
             mri=files["mri"],
             out=folder / outputs["mri"],
             ct=files.get("ct"),
@@ -68,4 +68,9 @@ class LinkedBatch:
             allow_different_patient=self.allow_different_patient,
         )
         figures = {f"Volume on {scan.upper()} (cc)": report[scan]["volume_cc"] for scan in outputs}
-        return {"flags": report["flags"], "notes": report["notes"], "seconds": report["seconds"], "figures": figures}
+        return {
+            "flags": [flag.stored for flag in report["flags"]],
+            "notes": report["notes"],
+            "seconds": report["seconds"],
+            "figures": figures,
+        }

@@ -8,15 +8,18 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import linked
+from shapecontour.core.checks import require_choice
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.contouring import Contouring
 from shapecontour.linked import CT, MRI
 from shapecontour.linked.cases import require_usable
-from shapecontour.linked.training import FEWEST_CASES, fused_case
-from shapecontour.study.courses import Reading, require_choices
+from shapecontour.linked.jobs import FEWEST_CASES
+from shapecontour.linked.training import fused_case
+from shapecontour.study.courses import require_choices
 from shapecontour.study.folds import across_patients, same_patients
 from shapecontour.study.shape_curves import linked_curve
 from shapecontour.study.tasks import Failure, attempt
@@ -47,11 +50,11 @@ class LinkedValidation(Reading):
     def read(self, cohort: Path) -> list[CohortRow]:
         require_choices(self.kinds or KINDS, KINDS, "kind of model")
         require_choices(self.methods, linked.METHODS, "method")
-        require_choices([self.appearance], (SHIPPED, "own"), "source of appearance")
-        require_choices([self.route], [None, *linked.ROUTES], "route")
+        require_choice(self.appearance, (SHIPPED, "own"), "source of appearance")
+        require_choice(self.route, [None, *linked.ROUTES], "route")
         rows = read_cohort(cohort, ["patient"])
         if not any(row.mri_structures or row.ct_structures for row in rows):
-            raise InputError(f"{cohort} has no mri_structures to score against. Add the clinic's contours.")
+            raise InputError(f"{cohort} has no mri_structures to score against.", "Add the clinic's contours.")
         return rows
 
     def taking_part(self, rows: Sequence[CohortRow]) -> list[CohortRow]:
@@ -60,17 +63,17 @@ class LinkedValidation(Reading):
     def check(self, row: CohortRow) -> Steps[Entry]:
         yield Progress("Reading", 0.0)
         if row.ct_structures and not row.ct:
-            raise InputError(f"Line {row.line} has ct_structures but no ct. Fill it in.")
+            raise InputError(f"Line {row.line} has ct_structures but no ct.", "Fill it in.")
         fuses = _trains(row, "fused") and "fused" in (self.kinds or KINDS)
         case = self._case(row, with_ct=fuses or bool(row.ct_structures))
-        for kind in ("mri", "ct", "expert"):
-            if _trains(row, kind):
+        for kind in linked.KINDS:
+            if _trains(row, kind) and (fuses or kind != "fused"):
                 require_usable(case, kind, self.allow_different_patient)
         scans, glands = filter(None, (case.mri, case.ct)), filter(None, (case.mri_gland, case.ct_gland))
         entry = Entry.of(row, list(scans), glands)
         if not fuses:
             return entry
-        fused = yield from attempt(partial(fused_case, case, self.allow_different_patient))
+        fused = yield from attempt(partial(fused_case, case))
         if isinstance(fused, Failure):
             return replace(entry, notes=(*entry.notes, f"{case_label(row)} trains no fused model. {fused.message}"))
         return replace(entry, carried=fused[0].ct_gland, notes=(*entry.notes, *fused[1]))
@@ -85,7 +88,7 @@ class LinkedValidation(Reading):
         for kind in kinds:
             if not any(_tested_on(entry.row, kind) for entry in entries):
                 needed = "ct with ct_structures" if kind == "ct" else "mri with mri_structures"
-                raise InputError(f"No row can test a model of the kind {kind}. Fill in {needed}.")
+                raise InputError(f"No row can test a model of the kind {kind}.", f"Fill in {needed}.")
         patients = same_patients(entries, not self.allow_different_patient)
         split = across_patients(patients, None if kinds == [SHIPPED] else folds)
         sentence, cautions = design_across(patients, split, 1 if kinds == [SHIPPED] else FEWEST_CASES + 1)
@@ -98,7 +101,7 @@ class LinkedValidation(Reading):
         if self.route != "linked" and {"fused", "expert"} & set(kinds):
             cautions.append(
                 "The CT contour is the MRI's, placed by fusion, so the kinds hardly differ. "
-                "To test their CT by_modality, use --route linked."
+                "To test their CT halves, take the linked route."
             )
         if self.route:
             sentence += f" CT contours took the {self.route} route"
@@ -158,7 +161,7 @@ class LinkedValidation(Reading):
         return models
 
     def _training_case(self, entry: Entry, with_ct: bool) -> linked.LinkedCase:
-        """Training outputs at a CT only near the gland, and a fold of whole CTs would not fit in memory."""
+        """Training looks at a CT only near the gland, and a fold of whole CTs would not fit in memory."""
         case = self._case(entry.row, with_ct and bool(entry.row.ct_structures or entry.carried))
         ct, gland = case.ct, case.ct_gland or entry.carried
         if ct and gland:
@@ -170,7 +173,7 @@ class LinkedValidation(Reading):
         self, cases: Sequence[linked.LinkedCase], kind: str, appearance: str | linked.LinkedModel
     ) -> Steps[linked.LinkedModel]:
         """A fused model is an expert one whose CT outlines were carried, which `check` has done already."""
-        model = yield from linked.train(
+        model = yield from linked.train.steps(
             cases,
             "expert" if kind == "fused" else kind,
             appearance=appearance,
@@ -189,7 +192,7 @@ class LinkedValidation(Reading):
             if arm.method == UNFITTED:
                 side = modality if modality in model.modalities else MRI
                 mean = Structure("Prostate", model.mean_shape(reference.region.centroid, side))
-                results[modality] = Contouring((mean,), ())
+                results[modality] = Contouring((mean,), scan, ())
                 if side == modality:
                     findings.curves.append(linked_curve(f"{arm.kind}, {side}", model, side, reference.region))
             findings.score(row, arm, scan, results[modality], {TARGETS[modality]: replace(reference, name="Prostate")})
@@ -197,10 +200,12 @@ class LinkedValidation(Reading):
     def _segment(self, model: linked.LinkedModel, method: str, case: linked.LinkedCase) -> Steps[dict[str, Contouring]]:
         if model.kind == "ct":
             assert case.ct_gland
-            result = yield from linked.segment(None, case.ct, model, method, ct_centre=case.ct_gland.region.centroid)
+            result = yield from linked.segment.steps(
+                None, case.ct, model, method, ct_centre=case.ct_gland.region.centroid
+            )
         else:
             has_route = case.ct and (self.route != "linked" or CT in model.modalities)
-            result = yield from linked.segment(
+            result = yield from linked.segment.steps(
                 case.mri,
                 case.ct,
                 model,
@@ -210,8 +215,8 @@ class LinkedValidation(Reading):
                 route=self.route if has_route else None,
                 allow_different_patient=self.allow_different_patient,
             )
-        found = {MRI: (result.mri, result.mri_flags), CT: (result.ct, result.flags)}
-        return {name: Contouring((gland,), flags, result.seconds) for name, (gland, flags) in found.items() if gland}
+        found = {MRI: result.on_mri, CT: result.on_ct}
+        return {name: replace(each, seconds=result.seconds) for name, each in found.items() if each}
 
 
 def _trains(row: CohortRow, kind: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from shapecontour import distmatch, linked
-from shapecontour.distmatch.model import Day
+from shapecontour.distmatch.day import Day
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 from shapecontour.linked.shapes import Aligned, Shape

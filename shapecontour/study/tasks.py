@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
-from shapecontour.core.progress import Progress, Steps, finish, relayed
-from shapecontour.errors import InputError
+from shapecontour.core.progress import Progress, Steps, relayed, run_steps
+from shapecontour.errors import InputError, Option, Wording
 
 Result = TypeVar("Result")
 
@@ -23,14 +23,19 @@ class Failure:
     status: str
     """`refused` for input that cannot be used, `failed` for anything else."""
     message: str
+    option: Option | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         if isinstance(error, InputError):
-            return cls(REFUSED, str(error))
+            return cls(REFUSED, error.worded(lambda option: ""), error.option)
         if isinstance(error, BrokenExecutor | MemoryError):
-            return cls(FAILED, "The worker process died or ran out of memory. Run again, with fewer --jobs.")
+            return cls(FAILED, "The worker process died or ran out of memory. Run again, with fewer workers.")
         return cls(FAILED, f"{type(error).__name__}: {error}")
+
+    def worded(self, wording: Wording) -> Failure:
+        """With its option, which came from a worker as data, put into the front end's words."""
+        return Failure(self.status, InputError(self.message, "", self.option).worded(wording))
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ def _on_executor(
 
 
 def _in_worker(start: Callable[[], Steps[Result]]) -> Result | Failure:
-    return finish(attempt(start))
+    return run_steps(attempt(start))
 
 
 def _result_of(future: Future[Result | Failure]) -> Result | Failure:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import Agreement
@@ -82,7 +83,7 @@ class Trial:
     target: str
     agreement: Agreement | None = None
     failure: Failure | None = None
-    flags: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
     seconds: float | None = None
     picture: bytes = field(default=b"", repr=False)
     """A JPEG of the whole scan's contours, on the trial of its worst structure, if it is among the worst."""

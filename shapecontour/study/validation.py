@@ -40,7 +40,7 @@ class Validation(Protocol):
     def test(self, fold: Fold, arms: Sequence[Arm]) -> Steps[Findings]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     design: Design
     trials: Sequence[Trial]
@@ -49,6 +49,9 @@ class Evaluation:
     scores: Path
     report: Path
     seconds: float
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {len(self.trials)} trials, {len(self.unscored)} unscored, in {self.report}>"
 
     @property
     def cautions(self) -> Sequence[str]:
@@ -72,7 +75,7 @@ def design_across(patients: Sequence[Sequence[Entry]], folds: Sequence[Fold], fe
     names = [list(dict.fromkeys(entry.row.patient for entry in patient)) for patient in patients]
     cautions = [
         f"{', '.join(several)} count as one patient, since they share a name, a scan or a DICOM patient ID. "
-        "If anonymising gave different patients one ID, give --allow-different-patient."
+        "If anonymising gave different patients one ID, allow different patient IDs."
         for several in names
         if len(several) > 1
     ]

@@ -91,11 +91,11 @@ def cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from error
+        raise InputError("A cluster needs Dask.", 'In the checkout, run: pip install ".[cluster]"') from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}. Start it, or check the address.") from error
+        raise InputError(f"No Dask scheduler answers at {address}.", "Start it, or check the address.") from error
     with client:
         yield client.get_executor(pure=False)
 

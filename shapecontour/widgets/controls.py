@@ -9,8 +9,6 @@ from typing import Any, TypeAlias
 import qt
 import slicer
 
-from shapecontour.widgets.messages import for_panel
-
 Widget: TypeAlias = Any
 UI_FOLDER = Path(__file__).with_name("UI")
 # Tints, so that the theme's own text colour stays readable.
@@ -38,7 +36,7 @@ def plain_label(into: Widget) -> Widget:
 
 def show_text(label: Widget, text: str, tone: str = "") -> None:
     # A long path has no space to wrap at, and would widen the whole panel.
-    label.text = for_panel(text).replace("/", "/\u200b").replace("\\", "\\\u200b")
+    label.text = text.replace("/", "/\u200b").replace("\\", "\\\u200b")
     label.sizePolicy = qt.QSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
     label.wordWrap = True
     style = f"QLabel {{ background: rgba({TINTS[tone]}, 70); padding: 5px; }}" if tone else ""

@@ -96,7 +96,7 @@ class LoadPart(Part):
     def _scan_for(self, file: StructureFile, just_loaded: Sequence[Node]) -> Node | None:
         scans, path = scans_in(slicer.mrmlScene), file.path
         if not scans:
-            raise InputError(f"{path} holds contours. Load the scan that they were drawn on first, or with them.")
+            raise InputError(f"{path} holds contours.", "Load the scan that they were drawn on first, or with them.")
         named = [scan for scan in scans if source_of(scan).series_uid in file.references]
         alike = [scan for scan in scans if file.voxels and file.voxels.grid.matches(grid_of(scan))]
         likely = named or [scan for scan in alike if scan in just_loaded] or alike or just_loaded or scans

@@ -1,25 +1,24 @@
-"""Messages name the command's options. In a panel they name its controls."""
+"""Refusals in the panels' terms."""
 
 from __future__ import annotations
 
-import re
+from shapecontour.errors import InputError, Option
 
-IN_PANEL = {
-    r"allow different patients \(--allow-different-patient\)": "allow different patient IDs under Advanced",
-    r"(Pick one|Give one --roi),? (like|with) --roi .*|Pick some with --roi\.": "Tick the right ones under Structures.",
-    r"(another|structures) with --roi": r"\1 under Structures",
-    r", or leave it out with --roi": "",
-    r"Name them, like --labels \S+": "Name them under Advanced, in Label names.",
-    r"with --population": "as different patients",
-    r",? or replace it with --overwrite": "",
-    r"Pick one (by number or UID|of these) with --series": "Load the folder in step 1 and pick one there",
-    r"\(--(mri|ct)-centre\)": "under Advanced",
-    r" \(--mri\)": "",
-    r"with (--[a-z-]+)": r"with the shapecontour command's \1",
+CONTROLS = {
+    "allow_different_patient": 'tick "Allow different patient IDs" under Advanced',
+    "rois": "tick the right ones under Structures",
+    "structures": "tick the right ones under Structures",
+    "labels": "fill in Label names",
+    "population": 'tick "The cases are different patients"',
+    "series": "load the folder in step 1 and choose there",
+    "mri_centre": "place it under Advanced",
+    "ct_centre": "place it under Advanced",
 }
 
 
-def for_panel(message: str) -> str:
-    for option, control in IN_PANEL.items():
-        message = re.sub(option, control, message)
-    return message
+def as_control(option: Option) -> str:
+    return CONTROLS.get(option.name, "")
+
+
+def in_panel(error: InputError) -> str:
+    return error.worded(as_control)

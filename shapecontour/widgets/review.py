@@ -16,6 +16,7 @@ from shapecontour.scene.review import Finding, Review
 from shapecontour.scene.segmentations import SEGMENTATION, flags_of, stamp_of, volume_of
 from shapecontour.scene.sketch import Sketch
 from shapecontour.widgets.controls import Widget, fill_table, shortened, show_flags, show_text
+from shapecontour.widgets.messages import in_panel
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 
@@ -102,7 +103,7 @@ class ReviewPart(Part):
                 reviews.append(await self.logic.review.job(result, reference, allow_different_patient=any_patient))
             except InputError as error:
                 plain = await self.logic.review.job(result)
-                reviews.append(Review(plain.findings, plain.flags, [str(error)]))
+                reviews.append(Review(plain.findings, plain.flags, [in_panel(error)]))
         self._columns = [
             (result, finding)
             for (result, _), review in zip(reviewed, reviews, strict=True)

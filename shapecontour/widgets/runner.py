@@ -13,6 +13,7 @@ import qt
 from shapecontour.core.progress import Progress
 from shapecontour.errors import InputError
 from shapecontour.scene.jobs import Job, Run
+from shapecontour.widgets.messages import in_panel
 
 TURN_SECONDS = 0.012
 
@@ -83,7 +84,7 @@ class Runner:
         try:
             run.poll(TURN_SECONDS)
         except InputError as error:
-            self._failed(str(error))
+            self._failed(in_panel(error))
         except Exception as error:
             run.cancel()
             self._failed(f"This failed unexpectedly ({type(error).__name__}: {error}). The Python console has details.")

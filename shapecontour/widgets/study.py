@@ -12,6 +12,7 @@ from shapecontour import study
 from shapecontour.scene.jobs import Work
 from shapecontour.widgets import dialogs
 from shapecontour.widgets.controls import Widget, fill_table, shortened, show_text
+from shapecontour.widgets.messages import as_control
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.part import Part
 
@@ -51,7 +52,9 @@ class StudyPart(Part):
             self.panel.start(self, "The study", self._evaluate(exists))
 
     async def _evaluate(self, overwrite: bool) -> None:
-        steps = study.evaluate(Path(self.parameters.study_table), self._folder, self._plan(), overwrite=overwrite)
+        steps = study.evaluate.steps(
+            self.parameters.study_table, self._folder, self._plan(), overwrite=overwrite, wording=as_control
+        )
         evaluation = await Work(steps)
         header, *rows = evaluation.overview()
         fill_table(self.ui.overview, header, rows, most_rows=12)

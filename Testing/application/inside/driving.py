@@ -13,7 +13,6 @@ import qt
 import slicer
 
 from shapecontour import distmatch
-from shapecontour.core.progress import finish
 from shapecontour.distmatch.demo import write_phantom_day
 
 PATIENCE_SECONDS = 600
@@ -25,7 +24,7 @@ def course():
     """Two phantom days as DICOM, each as (series, RTSTRUCT), and the file of a model of the first."""
     folder = Path(SCRATCH.name, "course")
     days = [write_phantom_day(day, folder) for day in range(2)]
-    distmatch.save_model(finish(distmatch.train(distmatch.CaseFiles(days[:1]))), folder / "first.model")
+    distmatch.save_model(distmatch.train(distmatch.CaseFiles(days[:1])), folder / "first.model")
     return days, folder / "first.model"
 
 

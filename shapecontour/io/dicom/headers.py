@@ -73,7 +73,7 @@ def is_dicom(path: Path) -> bool:
 
 
 def damage(path: Path) -> InputError:
-    return InputError(f"{path} is truncated or damaged. Export or copy it again.")
+    return InputError(f"{path} is truncated or damaged.", "Export or copy it again.")
 
 
 @contextmanager
@@ -132,7 +132,9 @@ def read_header(path: Path) -> Header | None:
         status = path.stat()
         return _read_header(path.absolute(), (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
     except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}. Check that it is there and readable.") from error
+        raise InputError(
+            f"{path} cannot be opened: {error.strerror}.", "Check that it is there and readable."
+        ) from error
 
 
 # A job asks for the same headers to list a folder, to match contours to slices and to export.

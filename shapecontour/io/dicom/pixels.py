@@ -48,7 +48,7 @@ def _stored_values(dataset: Dataset, file: Header) -> np.ndarray:
         values = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO"))
     except RuntimeError as error:
         raise InputError(
-            f"{file.path} is damaged, or its compression ({syntax.name}) cannot be decoded. Export it uncompressed."
+            f"{file.path} is damaged, or its compression ({syntax.name}) cannot be decoded.", "Export it uncompressed."
         ) from error
     # GDCM applies the first frame's rescale to them all.
     first = file.frames[0]

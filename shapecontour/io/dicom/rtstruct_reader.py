@@ -11,7 +11,6 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
-from shapecontour.core.patient import require_same_patient
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
@@ -50,13 +49,17 @@ class StructureSet:
     """The UIDs of its frames of reference, series and slices."""
     rois: tuple[Roi, ...]
 
+    @property
+    def frames_of_reference(self) -> set[str]:
+        return {roi.frame_of_reference for roi in self.rois} - {""}
+
 
 def read_structure_set(path: Path) -> StructureSet:
     limits.require_at_most(path.stat().st_size, limits.MOST_RTSTRUCT_BYTES, "bytes", path, FEWER)
     with parsing(path):
         dataset = read_dataset(path, stop_before_pixels=True)
         if not "RTSTRUCT".startswith(modality := text(dataset, "Modality")):
-            raise InputError(f"{path} is a DICOM {modality} file, not an RTSTRUCT. Choose the structure set.")
+            raise InputError(f"{path} is a DICOM {modality} file, not an RTSTRUCT.", "Choose the structure set.")
         _require_whole(dataset)
         declared, drawn, observed = (
             _by_number(dataset, keyword)
@@ -70,7 +73,7 @@ def read_structure_set(path: Path) -> StructureSet:
         }
         limits.require_at_most(sum(map(len, contours.values())), limits.MOST_CONTOURS, "contours", path, FEWER)
         if repeated := [number for number, items in declared.items() if len(items) > 1]:
-            raise InputError(f"{path} gives ROI number {repeated[0]} to several structures. Export it again.")
+            raise InputError(f"{path} gives ROI number {repeated[0]} to several structures.", "Export it again.")
         frames = dataset.get("ReferencedFrameOfReferenceSequence") or []
         only_frame = text(frames[0] if len(frames) == 1 else dataset, "FrameOfReferenceUID")
         rois = tuple(
@@ -100,13 +103,11 @@ def read_structure_set(path: Path) -> StructureSet:
         )
 
 
-def structures_of(
-    structure_set: StructureSet, image: Image | None = None, allow_different_patient: bool = False
-) -> list[Structure]:
+def structures_of(structure_set: StructureSet, image: Image | None = None) -> list[Structure]:
     """The set's ROIs as solids, matched to the slices of `image` if there is one."""
     slices, foreign = None, []
     if image is not None:
-        foreign = _foreign_rois(structure_set, image, allow_different_patient)
+        foreign = _foreign_rois(structure_set, image)
         original = stack_of(image.source)
         own = (original.normal, original.heights) if original else (image.grid.directions[0], image.grid.slice_heights)
         slices = Slices(*own)
@@ -128,26 +129,16 @@ def structures_of(
     return structures
 
 
-def require_same_space(first: StructureSet, second: StructureSet, allow_different_patient: bool = False) -> None:
-    require_same_patient([(str(one.path), one.patient_id) for one in (first, second)], allow_different_patient)
-    frames = [{roi.frame_of_reference for roi in one.rois} - {""} for one in (first, second)]
-    if all(frames) and frames[0].isdisjoint(frames[1]):
-        raise InputError(
-            f"{first.path} has another frame of reference than {second.path}. Choose two sets drawn on one scan."
-        )
-
-
-def _foreign_rois(structure_set: StructureSet, image: Image, allow_different_patient: bool) -> list[Roi]:
+def _foreign_rois(structure_set: StructureSet, image: Image) -> list[Roi]:
     """The ROIs in another frame of reference than the image's. A set that has no others is refused."""
     source, drawn = image.source, [roi for roi in structure_set.rois if roi.loops]
-    owners = [(str(structure_set.path), structure_set.patient_id), (source.name, source.patient_id)]
-    require_same_patient(owners, allow_different_patient)
     own = ("", source.frame_of_reference)
     foreign = [roi for roi in drawn if source.frame_of_reference and roi.frame_of_reference not in own]
     if foreign and foreign == drawn:
         raise InputError(
             f"{structure_set.path} has another frame of reference than {source.name}, so its contours do not belong "
-            "on that scan. Choose the scan that they were drawn on."
+            "on that scan.",
+            "Choose the scan that they were drawn on.",
         )
     return foreign
 
@@ -196,7 +187,7 @@ def _roi(
     if kept:
         if not np.abs(np.concatenate(kept)).max() < limits.FARTHEST_MM:
             raise InputError(
-                f"{name} in {path} has a coordinate that is not a number or is over 10 m. Export it again."
+                f"{name} in {path} has a coordinate that is not a number or is over 10 m.", "Export it again."
             )
         has_area = np.linalg.norm(area_vectors(kept), axis=1) > SMALLEST_AREA_MM2
         skipped["contour(s) without area"] += int((~has_area).sum())

@@ -14,6 +14,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import KNOWN, colour_of, standard_name
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -21,6 +22,7 @@ from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.io.dicom.headers import Frame, parsing, read_dataset
 from shapecontour.io.dicom.stack import Stack
 from shapecontour.io.dicom.writer import MANUFACTURER, UTF8, dataset_of, derived_uid, save
+from shapecontour.io.picking import LEAVE_OUT
 
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
@@ -30,11 +32,16 @@ COPIED_IF_PRESENT = ("SpecificCharacterSet", "IssuerOfPatientID", "StudyDescript
 DETACHED_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 LONGEST_NAME, LONGEST_DESCRIPTION = 64, 1024
 WHOLE_DIGITS, DECIMALS = 5, 3
+CHECK = "CHECK: "
 ITEM = 0xFFFEE000
 
 
 def write_rtstruct(
-    structures: Sequence[Structure], stack: Stack, path: Path, flags: Sequence[str] = (), overwrite: bool = False
+    structures: Sequence[Structure],
+    stack: Stack,
+    path: Path,
+    flags: Sequence[Flag] | None = None,
+    overwrite: bool = False,
 ) -> None:
     first = stack.frames[0].file
     with parsing(first.path):
@@ -42,11 +49,11 @@ def write_rtstruct(
         copied = {keyword: scan.get(keyword) for keyword in ALWAYS_COPIED}
         copied |= {keyword: scan.get(keyword) for keyword in COPIED_IF_PRESENT if scan.get(keyword)}
     if not (first.frame_of_reference and copied["StudyInstanceUID"]):
-        raise InputError(f"{stack.source.name} has no frame of reference or study UID. Write a .seg.nrrd instead.")
+        raise InputError(f"{stack.source.name} has no frame of reference or study UID.", "Write a .seg.nrrd instead.")
     references = [_image_reference(frame) for frame in stack.frames]
     contours = [_contour_sequence(structure, stack, references, path) for structure in structures]
     names = [_fitted(structure.name.replace("\\", "/"), LONGEST_NAME) for structure in structures]
-    description = _fitted(" ".join(f"CHECK: {flag}" for flag in flags) or "No flags.", LONGEST_DESCRIPTION)
+    description = "" if flags is None else _description(flags)
     if not _can_encode("".join([*names, description]), copied.get("SpecificCharacterSet")):
         copied["SpecificCharacterSet"] = UTF8
     looks = [
@@ -113,6 +120,15 @@ def _kind(structure: Structure) -> str:
     return structure.kind or ("ORGAN" if standard_name(structure.name) in KNOWN else "")
 
 
+def _description(flags: Sequence[Flag]) -> str:
+    """When the flags are too long for the attribute, their sentences are shortened so that every code is kept."""
+    for longest in range(LONGEST_DESCRIPTION, 3, -4):
+        listed = " ".join(f"{CHECK}{_fitted(flag.replace(CHECK, ''), longest)} {flag.tag}" for flag in flags)
+        if len(listed.encode()) <= LONGEST_DESCRIPTION:
+            break
+    return _fitted(listed, LONGEST_DESCRIPTION) or "No flags."
+
+
 def _fitted(text: str, most_bytes: int) -> str:
     encoded = "".join(c if c.isprintable() else " " for c in text).encode()
     return encoded.decode() if len(encoded) <= most_bytes else encoded[: most_bytes - 3].decode(errors="ignore") + "..."
@@ -154,8 +170,9 @@ def _contour_sequence(structure: Structure, stack: Stack, references: Sequence[b
     ]
     if not loops:
         raise InputError(
-            f"{structure.name} crosses no slice of {stack.source.name}, so {path} would lose it. "
-            "Choose the scan that it was drawn on, or leave it out with --roi."
+            f"{structure.name} crosses no slice of {stack.source.name}, so {path} would lose it.",
+            "Choose the scan that it was drawn on.",
+            LEAVE_OUT,
         )
     return b"".join(
         _element(

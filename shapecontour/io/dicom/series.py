@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.io.dicom.headers import Header, damage, headers_in, read_header
 
 
@@ -61,7 +61,7 @@ def find_series(path: Path, wanted: str | None = None, preferred: Iterable[str] 
         raise damage(path)
     if not own or not own.size:
         kind = f"a DICOM {own.modality} file" if own else "not DICOM"
-        raise InputError(f"{path} is {kind}, not a scan. Choose the folder of the CT or MRI.")
+        raise InputError(f"{path} is {kind}, not a scan.", "Choose the folder of the CT or MRI.")
     siblings = [path] if own.size[0] > 1 else sorted(filter(Path.is_file, path.parent.iterdir()))
     return _choose([h for h in map(read_header, siblings) if h], str(path), own.series_uid, ())
 
@@ -83,16 +83,23 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
         if broken := [header.path for header in headers if header.damaged]:
             raise damage(broken[0])
         held = ", ".join(sorted({header.modality for header in headers} - {""}))
-        raise InputError(f"{name} holds no DICOM images{f', only {held}' if held else ''}. Choose the scan's folder.")
+        raise InputError(
+            f"{name} holds no DICOM images{f', only {held}' if held else ''}.", "Choose the scan's folder."
+        )
     listing = "; ".join(series.summary for series in found)
     if wanted:
         found = [
             series for series in found if str(wanted).strip() in (series.first.series_uid, series.first.series_number)
         ]
         if not found:
-            raise InputError(f"{name} has no series {wanted}. Pick one of these with --series: {listing}.")
+            raise InputError(f"{name} has no series {wanted}.", f"Pick one of these: {listing}.")
     found = referenced(found, set(preferred))
     if len(found) > 1:
-        listing = "; ".join(series.summary for series in found)
-        raise InputError(f"{name} holds {len(found)} series. Pick one by number or UID with --series: {listing}.")
+        raise InputError(
+            f"{name} holds {len(found)} series: {'; '.join(series.summary for series in found)}.",
+            "Put the one that you need in a folder of its own.",
+            Option(
+                "series", "pick one by its number or UID", found[0].first.series_number or found[0].first.series_uid
+            ),
+        )
     return found[0]

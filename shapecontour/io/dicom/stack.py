@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
@@ -79,11 +80,11 @@ def _parallel_frames(series: Series) -> list[Frame]:
         if not file.placements:
             cause = "is multi-frame without a position for each frame, and thickness is not spacing"
             cause = cause if file.size[0] > 1 else "has no valid position, orientation or pixel spacing"
-            raise InputError(f"{file.path} {cause}. Export the original series, one file for each slice.")
+            raise InputError(f"{file.path} {cause}.", "Export the original series, one file for each slice.")
         if (file.patient_id, file.frame_of_reference) != (series.first.patient_id, series.first.frame_of_reference):
             raise InputError(
-                f"{file.path} and {series.first.path} share a series but not a patient ID and frame of reference. "
-                "Export the series again."
+                f"{file.path} and {series.first.path} share a series but not a patient ID and frame of reference.",
+                "Export the series again.",
             )
     frames = [frame for file in series.files for frame in file.frames]
     layouts = np.array([[*frame.directions.ravel(), *frame.spacing, *frame.file.size[1:]] for frame in frames])
@@ -95,8 +96,8 @@ def _parallel_frames(series: Series) -> list[Frame]:
         del frames[odd[0]]
     elif len(odd):
         raise InputError(
-            f"{frames[odd[0]].file.path} differs from the rest of its series in orientation, size or pixel spacing. "
-            "Put one stack of parallel slices in a folder of its own."
+            f"{frames[odd[0]].file.path} differs from the rest of its series in orientation, size or pixel spacing.",
+            "Put one stack of parallel slices in a folder of its own.",
         )
     return frames
 
@@ -110,7 +111,8 @@ def _without_copies(frames: list[Frame], normal: np.ndarray) -> list[Frame]:
         elif np.abs(step).max() > SAME_PLACE_MM or not np.array_equal(*read_frames([kept[-1], frame])):
             raise InputError(
                 f"{kept[-1].file.path} and {frame.file.path} are different images at one position "
-                f"({frame.position @ normal:.1f} mm). Keep one phase, echo or acquisition in the folder."
+                f"({frame.position @ normal:.1f} mm).",
+                "Keep one phase, echo or acquisition in the folder.",
             )
     return kept
 
@@ -131,7 +133,7 @@ def _even_grid(corners: np.ndarray, first: Frame, directions: np.ndarray) -> tup
     return Grid(tuple(shape.tolist()), start @ directions, directions * steps[:, None]), is_even
 
 
-def _gap_notes(heights: np.ndarray) -> list[str]:
+def _gap_notes(heights: np.ndarray) -> list[Flag]:
     """A short run of gaps that is wider than those around it means lost files; a long one is the protocol."""
     gaps = np.diff(heights)
     changes = np.flatnonzero(np.abs(np.log(gaps[1:] / gaps[:-1])) > np.log(WIDER)) + 1
@@ -140,4 +142,5 @@ def _gap_notes(heights: np.ndarray) -> list[str]:
         around = np.concatenate([gaps[:start][-1:], gaps[stop:][:1]])
         if len(around) and stop - start < SHORTEST_DELIBERATE_RUN and gaps[start] > around.max():
             places += [f"between {heights[at]:.1f} and {heights[at + 1]:.1f} mm" for at in range(start, stop)]
-    return [f"Slices are missing {', '.join(places)}; the scan is interpolated there."] if places else []
+    sentence = f"Slices are missing {', '.join(places)}; the scan is interpolated there."
+    return [Flag("missing-slices", sentence)] if places else []

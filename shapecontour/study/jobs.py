@@ -1,4 +1,4 @@
-"""Cross-validating a method on a cohort table, and writing the scores and the report."""
+"""The jobs on a whole cohort table: contouring it, and cross-validating a method on it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
-from shapecontour.core.progress import Progress, Steps, portion
-from shapecontour.errors import InputError
+from shapecontour.core.checks import require_choice
+from shapecontour.core.progress import Progress, Steps, blocking, portion, timed
+from shapecontour.errors import InputError, Wording, as_keyword, worded_by
 from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.output import atomic_write, check_output
+from shapecontour.io.structures import ENDINGS
+from shapecontour.study.batching import Batch, BatchPlan, BatchRun
+from shapecontour.study.ledger import clear_drafts
 from shapecontour.study.report import report_bytes
 from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
@@ -24,25 +28,69 @@ from shapecontour.study.validation import Design, Evaluation, Validation
 DEFAULT_FOLDS = 10
 
 
-def evaluation_files(out: Path) -> tuple[Path, Path]:
+def evaluation_files(out: str | Path) -> tuple[Path, Path]:
     """The scores and the report."""
     return Path(out, "scores.csv"), Path(out, "report.html")
 
 
+@blocking
+def batch(
+    cohort: str | Path,
+    out: str | Path,
+    plan: BatchPlan,
+    *,
+    ending: str | None = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    wording: Wording | None = None,
+) -> Steps[Batch]:
+    """Contour the table into the folder `out`, keeping the results of earlier runs that still hold.
+
+    Args:
+        plan: A `DailyBatch` or a `LinkedBatch`.
+        ending: The format. By default it is `.dcm` for a DICOM scan and `.seg.nrrd` for any other.
+        overwrite: Whether to replace results that were edited, or that batch did not write.
+        executor: Where the cases run. Without one, they run here in turn.
+        wording: How a front end other than Python words the way out of a case's refusal.
+    """
+    require_choice(ending, [None, *ENDINGS], "format")
+    cohort, wording = Path(cohort).absolute(), wording or _as_keyword_of(plan)
+    with worded_by(wording):
+        rows = plan.read(cohort)
+    run = BatchRun(cohort, rows, Path(out).absolute(), ending, overwrite, executor, wording)
+    run.write_summary()
+    clear_drafts(run.out)
+    try:
+        _, seconds = yield from timed(plan.contour(run))
+    finally:
+        summary = run.write_summary()
+    return Batch(tuple(run.outcomes.values()), summary, seconds)
+
+
+@blocking
 def evaluate(
-    cohort: Path,
-    out: Path,
+    cohort: str | Path,
+    out: str | Path,
     plan: Validation,
     *,
     folds: int | None = DEFAULT_FOLDS,
     overwrite: bool = False,
     executor: Executor | None = None,
+    wording: Wording | None = None,
 ) -> Steps[Evaluation]:
-    """Hold out each scan once and score it. `folds=None` is leave-one-out, as is any number from the cohort's size."""
+    """Score a method on scans that it was not trained on, and write `scores.csv` and `report.html` into `out`.
+
+    Args:
+        plan: A `DailyValidation` or a `LinkedValidation`.
+        folds: How many. None is leave-one-out, as is any number from the cohort's size up.
+        overwrite, executor, wording: As for `batch`.
+    """
     started, cohort = time.perf_counter(), Path(cohort).absolute()
     if folds is not None and folds < 2:
-        raise InputError(f"Cross-validation needs at least 2 folds, not {folds}. Choose more.")
-    table = plan.read(cohort)
+        raise InputError(f"Cross-validation needs at least 2 folds, not {folds}.", "Choose more.")
+    wording = wording or _as_keyword_of(plan)
+    with worded_by(wording):
+        table = plan.read(cohort)
     for path in evaluation_files(out):
         check_output(path, overwrite, [cohort, *(file for row in table for file in row.files.values())])
     _require_writable(Path(out))
@@ -50,8 +98,11 @@ def evaluate(
     rows = plan.taking_part(table)
     checks = [Task(f"Checking {case_label(row)}", partial(plan.check, row)) for row in rows]
     checked = yield from portion(run_tasks(checks, executor), 0.0, 0.1)
-    entries = [Entry(row, e) if isinstance(e, Failure) else e for row, e in zip(rows, checked, strict=True)]
-    design = plan.design(entries, folds)
+    entries = [
+        Entry(row, e.worded(wording)) if isinstance(e, Failure) else e for row, e in zip(rows, checked, strict=True)
+    ]
+    with worded_by(wording):
+        design = plan.design(entries, folds)
 
     usable = [replace(fold, tested=tuple(e for e in fold.tested if _is_testable(e, design))) for fold in design.folds]
     usable = [fold for fold in usable if fold.tested]
@@ -61,6 +112,7 @@ def evaluate(
 
     yield Progress("Writing the report", 0.98)
     trials = [t for fold in design.folds for t in _trials(fold, design, by_fold.get(fold.number, Findings(0)))]
+    trials = [replace(trial, failure=trial.failure and trial.failure.worded(wording)) for trial in trials]
     findings = [result for result in results if isinstance(result, Findings)]
     notes = [*_unused(table, entries, trials), *(note for entry in entries for note in entry.notes)]
     notes += [note for found in findings for note in found.notes]
@@ -78,13 +130,17 @@ def evaluate(
     return evaluation
 
 
+def _as_keyword_of(plan: object) -> Wording:
+    return lambda option: as_keyword(option) if option.name == "overwrite" or hasattr(plan, option.name) else ""
+
+
 def _require_writable(folder: Path) -> None:
     """Found out now, and not after an hour's work."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"{folder} could not be written: {error.strerror}. Choose another folder.") from error
+        raise InputError(f"{folder} could not be written: {error.strerror}.", "Choose another folder.") from error
 
 
 def _is_testable(entry: Entry, design: Design) -> bool:
@@ -127,5 +183,6 @@ def _score_row(trial: Trial) -> dict[str, CsvValue]:
         **{measure.name: trial.measure(measure.name) for measure in fields(Agreement)},
         "seconds": trial.seconds,
         "flags": " | ".join(trial.flags),
+        "flag_codes": " | ".join(flag.code for flag in trial.flags),
         "message": trial.failure.message if trial.failure else "",
     }

@@ -1,0 +1,160 @@
+"""The daily-CT jobs. Each reads its inputs, applies the guards and runs the algorithm, for every front end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapecontour.core.checks import require_choice, require_scan
+from shapecontour.core.patient import check_patient
+from shapecontour.core.progress import Progress, Steps, blocking, portion, timed
+from shapecontour.distmatch import segmenting, training
+from shapecontour.distmatch.cases import CaseFiles, checked_structures
+from shapecontour.distmatch.model import Model, load_model
+from shapecontour.distmatch.segmenting import DailyContouring
+from shapecontour.distmatch.summary import summarise
+from shapecontour.errors import InputError
+from shapecontour.io.cases import Reading
+from shapecontour.io.images import Scan, read_image
+from shapecontour.io.output import check_outputs
+from shapecontour.io.picking import Labels, Rois, closest_named
+from shapecontour.io.structures import Outlines, check_structures_output, written_labels
+
+METHODS = ("regional", "global", "mean")
+PUBLISHED_MODES = 10
+MOST_DAYS = 200
+
+
+@blocking
+def train(
+    cases: Sequence[tuple[Scan, Outlines]],
+    add_to: Model | str | Path | None = None,
+    *,
+    labels: Labels = None,
+    rois: Rois = (),
+    population: bool = False,
+    allow_different_patient: bool = False,
+) -> Steps[Model]:
+    """Train a patient's model on his contoured scans.
+
+    Args:
+        cases: (scan, structures) pairs, the planning day first. A scan is a DICOM folder, an image file or an image in
+            memory. Structures are a file, a SimpleITK label map, a result or a list of structures.
+        add_to: A model, or its file, to add these days to. It is not changed.
+        labels: The values of a plain label map, like {"Prostate": 1}.
+        rois: The structures to take, each as (new name, name in the file). By default they are those of `add_to`, those
+            of `labels`, or the prostate, rectum and bladder.
+        population: Whether the cases are of different patients.
+        allow_different_patient: Whether to accept DICOM patient IDs that differ.
+    """
+    model = None if add_to is None else load_model(add_to)
+    if not cases:
+        raise InputError("There is nothing to train on.", "Give at least one scan with its structures.")
+    if len(cases) + (len(model.days) if model else 0) > MOST_DAYS:
+        raise InputError(f"A model holds at most {MOST_DAYS} scans.", "Train on fewer.")
+    if model and population and not model.population:
+        raise InputError("The model to add to is one patient's.", "Train a new model across patients instead.")
+    reading = Reading(labels=labels, rois=rois, allow_different_patient=allow_different_patient)
+    days = CaseFiles(cases)
+    for number in range(len(days)):
+        yield Progress(f"Reading scan {number + 1} of {len(days)}", number / len(days))
+        names = model.names if model else ()
+        case = days.read(number, reading, names)
+        ct, structures = case.image, checked_structures(case, names)
+        if model:
+            any_patient = model.population or allow_different_patient
+            check_patient([model.source, ct.source], any_patient)
+            steps = training.with_day(model, ct, structures, any_patient)
+        else:
+            steps = training.first_day(ct, structures, population)
+        model = yield from portion(steps, number / len(days), (number + 1) / len(days))
+    assert model is not None
+    return model
+
+
+@blocking
+def segment(
+    ct: Scan,
+    model: Model | str | Path,
+    method: str = "regional",
+    *,
+    modes: int = PUBLISHED_MODES,
+    series: str | None = None,
+    allow_different_patient: bool = False,
+) -> Steps[DailyContouring]:
+    """Contour the model's structures on a day's scan.
+
+    Args:
+        ct: A DICOM folder, an image file, or an image in memory.
+        model: The patient's model, or its file.
+        method: "regional"; "global", the published method; or "mean", the mean shape aligned on bone and not fitted.
+        modes: How many modes the global method may use.
+        series: The number or UID of the series to read from a folder that holds several.
+        allow_different_patient: Whether to flag, and not refuse, a patient ID other than the model's.
+    """
+    require_choice(method, METHODS, "method")
+    model, ct = load_model(model), read_image(ct, series)
+    if method == "global" and (len(model.days) < 2 or modes < 1):
+        raise InputError(
+            "The global method needs at least one mode, and so a model of two or more scans.",
+            "Add a day, or use the regional method.",
+        )
+    flags = check_patient([model.source, ct.source], allow_different_patient)
+    require_scan(ct, "CT")
+    result, seconds = yield from timed(segmenting.contour(ct, model, method, modes, flags))
+    return replace(result, seconds=seconds)
+
+
+@blocking
+def correct(result: DailyContouring, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
+    """Fit again through points that lie on the true boundaries.
+
+    Args:
+        result: What `segment` or an earlier correction gave.
+        boundary_points: For each structure's name, LPS millimetres shaped (count, 3). Give all the points each time:
+            none gives the automatic result back.
+    """
+    model, points = result.fit.model, {}
+    for name, given in boundary_points.items():
+        if len(found := closest_named(model.structures, name)) != 1:
+            raise InputError(f"The model has no structure {name}.", f"Choose one of {', '.join(model.names)}.")
+        if np.size(given):
+            points[model.structures.index(found[0])] = np.reshape(np.asarray(given, float), (-1, 3))
+    corrected, seconds = yield from timed(segmenting.fit_through(result.fit, points))
+    return replace(corrected, seconds=seconds)
+
+
+@blocking
+def segment_files(
+    image: str | Path,
+    model: str | Path,
+    out: str | Path,
+    method: str = "regional",
+    *,
+    modes: int = PUBLISHED_MODES,
+    series: str | None = None,
+    picture: str | Path | None = None,
+    labels: Labels = None,
+    allow_different_patient: bool = False,
+    overwrite: bool = False,
+) -> Steps[dict[str, Any]]:
+    """`segment` the scan and save the result as `out`. Returns what `distmatch segment --json` prints.
+
+    `picture` is a PNG file of the contours on three cuts. Outputs that cannot be written are refused before the fit.
+    """
+    loaded, ct = load_model(model), read_image(image, series)
+    check_structures_output(Path(out), ct)
+    check_outputs([out, picture], overwrite, [model, *ct.source.files])
+    result = yield from segment.steps(ct, loaded, method, modes=modes, allow_different_patient=allow_different_patient)
+    notes = result.save(out, labels=labels, overwrite=overwrite)
+    if picture:
+        from shapecontour.io.pictures import draw_contours, write_picture
+
+        write_picture(draw_contours(ct, result.structures), Path(picture), overwrite)
+    values = written_labels(result.structures, Path(out), labels)
+    return {"out": str(out), "method": method, "labels": values, "notes": notes, **summarise(result)}
