@@ -16,6 +16,7 @@ set(MODULE_PYTHON_SCRIPTS
   cli/options.py
   cli/report.py
   core/__init__.py
+  core/anatomy.py
   core/checks.py
   core/flags.py
   core/metal.py
@@ -157,6 +158,7 @@ set(MODULE_PYTHON_SCRIPTS
   study/courses.py
   study/daily_batch.py
   study/daily_validation.py
+  study/dask_cluster.py
   study/folds.py
   study/jobs.py
   study/ledger.py

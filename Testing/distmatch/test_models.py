@@ -100,7 +100,6 @@ def test_unusable_cases_are_refused_with_their_cause(days, planning_model):
     image, structures = days[1]
     speck = Structure("Speck", ellipsoid(structures[0].region.centroid, 0.4))
     for case, start, cause in [
-        (days[0], planning_model, "already day 1"),
         ((image, structures[:2]), planning_model, "has no structure named Bladder"),
         ((image, [Structure("Prostate", Voxels(image.values > 9999, image.grid))]), None, "is empty"),
         ((image, [Structure("Prostate", ellipsoid(900, 20))]), None, "does not lie on"),

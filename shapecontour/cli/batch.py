@@ -25,6 +25,7 @@ def register(commands: options.Commands) -> None:
     daily.add_argument("--method", choices=("regional", "global", "mean"), help="default: regional")
     daily.add_argument("--modes", type=whole_number, help="of the global method (default: 10)")
     options.add_roi(daily)
+    options.add_flag_override(daily)
 
     linked = add_study(methods, "lssm", "Contour the prostate on each MRI, and on its CT if there is one.", _linked)
     linked.add_argument("--model", type=Path, help="default: the shipped MRI model")
@@ -43,7 +44,10 @@ def register(commands: options.Commands) -> None:
 def _daily(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    return _run(study.DailyBatch(rois=arguments.rois, **given(arguments, "model", "method", "modes")), arguments)
+    return _run(
+        study.DailyBatch(rois=arguments.rois, **given(arguments, "model", "method", "modes", "allow_flagged")),
+        arguments,
+    )
 
 
 def _linked(arguments: argparse.Namespace) -> Report:

@@ -26,6 +26,7 @@ def register(commands: options.Commands) -> None:
     train.add_argument("--add-to", type=Path, metavar="MODEL", help="start from this model's days")
     train.add_argument("--population", action="store_true", help="train across patients")
     options.add_roi(train)
+    options.add_flag_override(train)
 
     segment = options.add_command(jobs, "segment", "Contour a CT.", _segment)
     segment.add_argument("image", type=Path, metavar="IMAGE", help="a DICOM folder or a 3D image file")

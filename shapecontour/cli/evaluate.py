@@ -38,6 +38,7 @@ def register(commands: options.Commands) -> None:
 
     for parser in (daily, linked):
         options.add_roi(parser)
+        options.add_flag_override(parser)
         scheme = parser.add_mutually_exclusive_group()
         scheme.add_argument(
             "--folds", type=whole_number, default=10, metavar="K", help="default: 10, leave-one-out for up to 10 cases"
@@ -52,14 +53,14 @@ def register(commands: options.Commands) -> None:
 def _daily(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    chosen = given(arguments, "methods", "modes", "population", "first_days")
+    chosen = given(arguments, "allow_flagged", "methods", "modes", "population", "first_days")
     return _run(study.DailyValidation(rois=arguments.rois, **chosen), arguments)
 
 
 def _linked(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    chosen = given(arguments, "kinds", "methods", "appearance", "route")
+    chosen = given(arguments, "allow_flagged", "kinds", "methods", "appearance", "route")
     return _run(study.LinkedValidation(rois=arguments.rois, **chosen), arguments)
 
 

@@ -35,6 +35,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         help="learn the MRI appearance from the cohort, or take the shipped model's (default: own from 20 scans up)",
     )
     options.add_roi(parser)
+    options.add_flag_override(parser)
     _add_shared(parser)
 
 

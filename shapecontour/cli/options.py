@@ -57,6 +57,10 @@ def add_patient_override(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_flag_override(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--allow-flagged", action="store_true", help="use flagged contours that you have checked")
+
+
 def add_series(parser: argparse.ArgumentParser, option: str = "--series") -> None:
     parser.add_argument(option, metavar="NUMBER_OR_UID", help="the series to read from a folder that holds several")
 

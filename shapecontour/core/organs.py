@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
 
 from shapecontour.core.structure import Structure
 
@@ -21,8 +24,13 @@ class Organ:
     """How it moves apart from its neighbours, as Gaussian terms of (standard deviation, reach) in millimetres."""
     volume_factor: float = 1.45
     """How many times larger than on any training day, or smaller, it may plausibly be."""
-    possible_cc: tuple[float, float] = (0.0, float("inf"))
+    possible_cc: tuple[float, float] = (0.0, inf)
     """No outline of the organ lies outside these volumes."""
+    usual_cc: tuple[float, float] = (0.0, inf)
+    height_to_width: tuple[float, float] = (0.0, inf)
+    median_hu: tuple[float, float] = (-inf, inf)
+    quartiles_hu: tuple[float, float] = (-inf, inf)
+    """An outline outside any of these four ranges is doubtful."""
     everyday_cc: tuple[float, float] = (0.0, 0.0)
     """Volumes that are plausible whatever the training days held."""
     most_shift_mm: float = 20.0
@@ -34,6 +42,10 @@ PROSTATE = Organ(
     "prostata, prostaat, prostat, prost, prostate gland, glnd prostate, whole gland, eturauhanen",
     (230, 60, 60),
     possible_cc=(2.0, 1000.0),
+    usual_cc=(5.0, 200.0),
+    height_to_width=(0.3, 1.7),
+    median_hu=(19.0, 120.0),
+    quartiles_hu=(-25.0, 170.0),
 )
 RECTUM = Organ(
     "Rectum",
@@ -42,6 +54,8 @@ RECTUM = Organ(
     is_hollow=True,
     own_motion=((2.0, 18.0),),
     volume_factor=2.5,
+    usual_cc=(8.0, 400.0),
+    height_to_width=(1.0, inf),
 )
 BLADDER = Organ(
     "Bladder",
@@ -51,6 +65,10 @@ BLADDER = Organ(
     is_hollow=True,
     own_motion=((5.0, 45.0), (3.0, 12.0)),
     volume_factor=3.0,
+    usual_cc=(10.0, 1500.0),
+    height_to_width=(0.2, 2.0),
+    median_hu=(-30.0, inf),
+    quartiles_hu=(-55.0, inf),
     everyday_cc=(30.0, 700.0),
     most_shift_mm=35.0,
 )
@@ -65,12 +83,19 @@ BONE = Organ("bone", own_motion=((1.0, 60.0),))
 """Any structure that lies mostly in the skeleton, whatever its name."""
 ORGANS = (PROSTATE.name, RECTUM.name, BLADDER.name)
 """What a job takes unless told otherwise, in the order of their values in a plain label map."""
+NEUTRAL_WORDS = "PTV CTV GTV ITV PRV Femur Head Bowel Sigmoid Colon Anus Urethra PenileBulb Bulb Wall Body External L R"
+"""Words of TG-263's names that can say nothing about a patient."""
 OTHER_COLOURS = ((80, 200, 120), (90, 130, 240), (220, 110, 220), (250, 160, 60), (150, 110, 230), (60, 200, 190))
 
 
 def plain(name: str) -> str:
-    """A name without its case, accents, spaces and punctuation. Signs stay: PTV-Rectum is not PTV+Rectum."""
-    return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum() or c in "+-")
+    """A name without its case, accents, spaces and mere punctuation.
+
+    Signs stay, since PTV-Rectum is not PTV+Rectum. So do the marks of scratch structures, as in _Prostate and ~Rectum.
+    """
+    letters = unicodedata.normalize("NFKD", name).casefold().strip()
+    mark = letters[:1] if letters.startswith(("_", ".")) else ""
+    return mark + "".join(c for c in letters if c.isalnum() or c in "+-~!?*#^$@%=<>")
 
 
 _BY_SYNONYM = {plain(name): organ for organ in KNOWN.values() for name in (organ.name, *organ.synonyms.split(","))}
@@ -93,3 +118,15 @@ def same_name(first: str, second: str) -> bool:
 def colour_of(structure: Structure, position: int = 0) -> tuple[int, int, int]:
     """Its own colour, else its organ's, else one that follows from its position in the set."""
     return structure.colour or organ_named(structure.name).colour or OTHER_COLOURS[position % len(OTHER_COLOURS)]
+
+
+def with_neutral_names(structures: Sequence[Structure]) -> list[Structure]:
+    """For a model of many patients. Free text may hold a patient's name or number, so only known words are kept."""
+    known = {word.casefold(): word for word in (*NEUTRAL_WORDS.split(), *KNOWN)}
+    renamed, stems = [], []
+    for structure in structures:
+        words = re.findall(r"[^\W\d_]+", standard_name(structure.name))
+        stems.append("_".join(known[word.casefold()] for word in words if word.casefold() in known) or "Structure")
+        count = stems.count(stems[-1])
+        renamed.append(replace(structure, name=stems[-1] if count == 1 else f"{stems[-1]}_{count}"))
+    return renamed

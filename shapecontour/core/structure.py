@@ -40,5 +40,10 @@ class Structure:
         """In LPS millimetres."""
         return self.region.centroid
 
+    @property
+    def is_unedited(self) -> bool:
+        """Whether it is a result of ShapeContour that nobody has changed."""
+        return self.fitted and not self.corrected
+
     def __repr__(self) -> str:
         return f"<Structure {self.name}: {self.volume_cc:.1f} cc>"

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shapecontour.core.checks import require_on_image, require_scan
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import ORGANS, plain
 from shapecontour.core.structure import Structure
+from shapecontour.distmatch.day import Day
+from shapecontour.distmatch.model import Model
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import lengths
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import closest_named, not_found
@@ -62,3 +67,31 @@ def _named(name: str, structures: Sequence[Structure], image: Image) -> Structur
         cause = f"The model needs one {name}, but {image.source.name} has {len(found) or 'none'}."
         raise not_found(cause, structures, name)
     return found[0]
+
+
+def unlike_other_days(model: Model, day: Day) -> Iterator[Flag]:
+    """Where a day's outlines lie far outside what the patient's other days have shown, or it predates his planning."""
+    if _is_date(day.label) and _is_date(model.planning.label) and day.label < model.planning.label:
+        sentence = f"This scan of {day.label} is older than the planning day, {model.planning.label}"
+        yield Flag("before-planning", f"{sentence}, which must be the first case.")
+    others = [other for other in model.days if other.fingerprint != day.fingerprint]
+    for index, (name, organ) in enumerate(zip(model.names, model.template.organs, strict=True) if others else ()):
+        volume, volumes = day.volumes[index], [other.volumes[index] for other in others]
+        is_everyday = organ.everyday_cc[0] < volume < organ.everyday_cc[1]
+        if not (is_everyday or min(volumes) / organ.volume_factor < volume < max(volumes) * organ.volume_factor):
+            yield Flag("unusual-volume", f"{name} is {volume:.0f} cc, and was {volumes[0]:.0f} cc before.", name)
+        shift = lengths(day.centroids[index] - [other.centroids[index] for other in others]).min()
+        if shift > organ.most_shift_mm:
+            yield Flag("unusual-position", f"{name} lies {shift:.0f} mm from where it lay on any other day.", name)
+
+
+def order_notes(model: Model, day: Day) -> list[str]:
+    earlier = model.days[: model.days.index(day)]
+    later = [other.label for other in earlier if _is_date(other.label) and other.label > day.label]
+    if not (later and _is_date(day.label)):
+        return []
+    return [f"It is out of date order: it follows the scan of {max(later)}. The order does not change the model."]
+
+
+def _is_date(label: str) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d", label))

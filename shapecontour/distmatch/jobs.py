@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapecontour.core.anatomy import anatomy_flags
 from shapecontour.core.checks import require_choice, require_scan
+from shapecontour.core.organs import with_neutral_names
 from shapecontour.core.patient import check_patient
 from shapecontour.core.progress import Progress, Steps, blocking, portion, timed
 from shapecontour.distmatch import segmenting, training
-from shapecontour.distmatch.cases import CaseFiles, checked_structures
+from shapecontour.distmatch.cases import CaseFiles, checked_structures, order_notes, unlike_other_days
+from shapecontour.distmatch.day import fingerprint
 from shapecontour.distmatch.model import Model, load_model
 from shapecontour.distmatch.segmenting import DailyContouring
 from shapecontour.distmatch.summary import summarise
 from shapecontour.errors import InputError
-from shapecontour.io.cases import Reading
+from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import check_outputs
 from shapecontour.io.picking import Labels, Rois, closest_named
@@ -38,6 +41,7 @@ def train(
     labels: Labels = None,
     rois: Rois = (),
     population: bool = False,
+    allow_flagged: bool = False,
     allow_different_patient: bool = False,
 ) -> Steps[Model]:
     """Train a patient's model on his contoured scans.
@@ -45,11 +49,13 @@ def train(
     Args:
         cases: (scan, structures) pairs, the planning day first. A scan is a DICOM folder, an image file or an image in
             memory. Structures are a file, a SimpleITK label map, a result or a list of structures.
-        add_to: A model, or its file, to add these days to. It is not changed.
+        add_to: A model, or its file, to add these days to. It is not changed. If it has one of the scans already, that
+            day's contours are replaced.
         labels: The values of a plain label map, like {"Prostate": 1}.
         rois: The structures to take, each as (new name, name in the file). By default they are those of `add_to`, those
             of `labels`, or the prostate, rectum and bladder.
         population: Whether the cases are of different patients.
+        allow_flagged: Whether to learn from contours that carry flags, or that are unlike their organs.
         allow_different_patient: Whether to accept DICOM patient IDs that differ.
     """
     model = None if add_to is None else load_model(add_to)
@@ -59,22 +65,49 @@ def train(
         raise InputError(f"A model holds at most {MOST_DAYS} scans.", "Train on fewer.")
     if model and population and not model.population:
         raise InputError("The model to add to is one patient's.", "Train a new model across patients instead.")
-    reading = Reading(labels=labels, rois=rois, allow_different_patient=allow_different_patient)
-    days = CaseFiles(cases)
+    population = model.population if model else population
+    reading = Reading(
+        labels=labels, rois=rois, allow_different_patient=allow_different_patient, allow_flagged=allow_flagged
+    )
+    days, scans = CaseFiles(cases), list[str]()
     for number in range(len(days)):
         yield Progress(f"Reading scan {number + 1} of {len(days)}", number / len(days))
-        names = model.names if model else ()
-        case = days.read(number, reading, names)
-        ct, structures = case.image, checked_structures(case, names)
-        if model:
-            any_patient = model.population or allow_different_patient
-            check_patient([model.source, ct.source], any_patient)
-            steps = training.with_day(model, ct, structures, any_patient)
-        else:
-            steps = training.first_day(ct, structures, population)
+        # A population model's names are not those of the files, so there the user's own choice decides.
+        is_chosen = population and (rois or labels or isinstance(days[number], Case))
+        case = days.read(number, reading, model.names if model and not is_chosen else ())
+        if population:
+            case = Case(case.image, with_neutral_names(case.structures))
+        if (scan := fingerprint(case.image)) in scans:
+            cause = f"{case.image.source.name} is the same scan as case {scans.index(scan) + 1}."
+            raise InputError(cause, "Give each scan once.")
+        scans.append(scan)
+        steps = _learn(model, case, reading, population)
         model = yield from portion(steps, number / len(days), (number + 1) / len(days))
     assert model is not None
     return model
+
+
+def _learn(model: Model | None, case: Case, reading: Reading, population: bool) -> Steps[Model]:
+    ct, structures = case.image, checked_structures(case, model.names if model else ())
+    any_patient, notes = population or reading.allow_different_patient, []
+    check_patient([model.source, ct.source] if model else [], any_patient)
+    # A later day may be a cone-beam scan, whose values need not be Hounsfield units.
+    anatomy = anatomy_flags(structures, ct, in_hounsfield_units=model is None)
+    flags = reading.check_flags(ct.source.name, *(structure.flags for structure in structures), anatomy)
+    if model is None:
+        grown = yield from training.first_day(ct, structures, population)
+    else:
+        grown = yield from training.with_day(model, ct, structures, any_patient)
+    if population:
+        return grown
+    day = next(day for day in grown.days if day.fingerprint == fingerprint(ct))
+    if model:
+        flags = reading.check_flags(ct.source.name, flags, unlike_other_days(grown, day))
+        notes = order_notes(grown, day)
+        if any(other.fingerprint == day.fingerprint for other in model.days):
+            notes.append("These contours replaced the ones that the model had for this scan.")
+    notes += [f"Used although flagged: {flag}" for flag in flags]
+    return grown.with_day(replace(day, notes=(*day.notes, *notes)))
 
 
 @blocking

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch import storage
 from shapecontour.distmatch.bone import Reference
-from shapecontour.distmatch.day import Day
+from shapecontour.distmatch.day import Day, Planning
 from shapecontour.distmatch.patches import Expectation
 from shapecontour.distmatch.template import Template
 from shapecontour.errors import InputError, public
@@ -32,6 +32,7 @@ class Model:
     """Names, colours and types for results, each with the template's surface."""
     reference: Reference
     template: Template
+    planning: Planning
     days: tuple[Day, ...]
     population: bool = False
     patient_id: str = ""
@@ -56,6 +57,8 @@ class Model:
                 {"name": structure.name, "colour": structure.colour, "type": structure.kind, "role": organ.name}
                 for structure, organ in zip(self.structures, self.template.organs, strict=True)
             ],
+            "settings": storage.SETTINGS,
+            "planning": {"label": self.planning.label, "fingerprint": self.planning.fingerprint},
             "days": [
                 {"day": number, "label": day.label, "fingerprint": day.fingerprint, "notes": day.notes}
                 for number, day in enumerate(self.days, 1)
@@ -65,11 +68,18 @@ class Model:
     @public
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model as one file. A patient's own model is patient data."""
-        arrays = storage.packed(self.reference.image, self.template, self.days)
+        arrays = storage.packed(self.reference.image, self.template, self.planning, self.days)
         write_model_file(ModelFile(METHOD, self.summary(), arrays), Path(path), overwrite)
 
+    def with_day(self, day: Day) -> Model:
+        """A scan that the model has keeps its place, and the planning scan always comes first."""
+        days = {each.fingerprint: each for each in (*self.days, day)}
+        if day.fingerprint != self.planning.fingerprint:
+            return replace(self, days=tuple(days.values()))
+        return replace(self, planning=Planning.of(day), days=(days.pop(day.fingerprint), *days.values()))
+
     def without_day(self, number: int) -> Model:
-        """Days count from 1, and the first is the planning day."""
+        """Days count from 1. Shifts are still measured from the planning day if that is taken out."""
         if not 1 <= number <= len(self.days):
             raise InputError(f"The model has no day {number}.", f"Choose one from 1 to {len(self.days)}.")
         if len(self.days) == 1:
@@ -121,11 +131,15 @@ def load_model(path: str | Path | Model) -> Model:
         return path
     file = read_model_file(Path(path), METHOD)
     with refusing_damage(Path(path)):
-        reference, template, days = storage.unpacked(file.details, file.arrays)
+        if file.details.get("settings", storage.SETTINGS) != storage.SETTINGS:
+            raise InputError(f"{path} was saved by a newer release, with other settings.", "Update ShapeContour.")
+        reference, template, planning, days = storage.unpacked(file.details, file.arrays)
         structures = tuple(
             Structure(each["name"], mesh, each["colour"] and tuple(each["colour"]), each["type"], fitted=True)
             for each, mesh in zip(file.details["structures"], template.meshes, strict=True)
         )
-        model = Model(structures, reference, template, days, file.details["population"], file.details["patient_id"])
+        model = Model(
+            structures, reference, template, planning, days, file.details["population"], file.details["patient_id"]
+        )
         model.shape()
         return model

@@ -135,6 +135,6 @@ def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Seque
         replace(style, region=mesh.transformed(final.to_scan), corrected=index in corrected, uncertainty=errors[index])
         for index, (style, mesh) in enumerate(zip(model.structures, meshes, strict=True))
     )
-    moves = np.array([mesh.centroid for mesh in meshes]) - model.days[0].centroids
+    moves = np.array([mesh.centroid for mesh in meshes]) - model.planning.centroids
     shifts = {} if model.population else dict(zip(model.names, moves, strict=True))
     return DailyContouring(structures, final.scan, tuple(flags), shifts=shifts, fit=automatic)

@@ -8,27 +8,39 @@ from typing import Any
 import numpy as np
 
 from shapecontour.core.organs import BONE, organ_named
+from shapecontour.distmatch import histograms, tissue
 from shapecontour.distmatch.bone import Reference
-from shapecontour.distmatch.day import Day
-from shapecontour.distmatch.patches import SCALES, Patches
+from shapecontour.distmatch.day import Day, Planning
+from shapecontour.distmatch.patches import DEPTHS, PATCH_RADIUS, SCALES, Patches
 from shapecontour.distmatch.template import Template
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 
+SETTINGS = {
+    "scales_mm": [[scale.voxel, scale.blur, scale.site_spacing, scale.depth_step] for scale in SCALES],
+    "depths": list(DEPTHS),
+    "patch_radius": PATCH_RADIUS,
+    "window_hu": list(tissue.WINDOW_HU),
+    "gas_as_hu": [tissue.GAS_HU, tissue.STOOL_HU],
+    "contrast_as_hu": [tissue.CONTRAST_HU, tissue.URINE_HU],
+    "histogram_hu": list(histograms.RANGE_HU),
+}
+"""What gives the stored quantiles and histograms their meaning. A file that lists none was made with these."""
 DAY_ARRAYS = ("weights", "offsets", "volumes", "centroids", "shares_inside", "gas_overhang", "rings", "histograms")
 PATCH_ARRAYS = ("points", "modes", "owner", "on_surface", "inside")
 HALVED = ("modes", "inside")
 """Arrays whose names end so are stored as 16-bit floats, which the template has rounded them to."""
 
 
-def packed(reference: Image, template: Template, days: Sequence[Day]) -> dict[str, np.ndarray]:
+def packed(reference: Image, template: Template, planning: Planning, days: Sequence[Day]) -> dict[str, np.ndarray]:
     arrays = {
         "reference/values": reference.values,
         "reference/origin": reference.grid.origin,
         "reference/axes": reference.grid.axes,
         "vertex_modes": template.vertex_modes,
         "fillings": template.fillings,
+        "planning/centroids": planning.centroids,
     }
     for n, mesh in enumerate(template.meshes):
         arrays |= {f"mesh{n}/vertices": mesh.vertices, f"mesh{n}/triangles": mesh.triangles.astype(np.int32)}
@@ -42,7 +54,7 @@ def packed(reference: Image, template: Template, days: Sequence[Day]) -> dict[st
 
 def unpacked(
     details: Mapping[str, Any], stored: Mapping[str, np.ndarray]
-) -> tuple[Reference, Template, tuple[Day, ...]]:
+) -> tuple[Reference, Template, Planning, tuple[Day, ...]]:
     arrays = {name: array.astype(np.float32) if name.endswith(HALVED) else array for name, array in stored.items()}
     listed, scales = details["structures"], range(len(SCALES))
     meshes = tuple(
@@ -62,4 +74,11 @@ def unpacked(
         for n, day in enumerate(details["days"])
     )
     reference = Image(values, Grid(values.shape, arrays["reference/origin"], arrays["reference/axes"]))
-    return Reference(reference), Template(meshes, organs, arrays["vertex_modes"], patches, arrays["fillings"]), days
+    template = Template(meshes, organs, arrays["vertex_modes"], patches, arrays["fillings"])
+    if "planning" in details:
+        planning = Planning(**details["planning"], centroids=arrays["planning/centroids"])
+    else:
+        # The first files had no such record. Their planning day is the one at rest, and its outlines are the template.
+        at_rest = (Planning.of(day) for day in days if not day.weights.any())
+        planning = next(at_rest, Planning("", "", np.array([mesh.centroid for mesh in meshes])))
+    return Reference(reference), template, planning, days

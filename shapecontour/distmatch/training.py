@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from shapecontour.core.organs import organ_named
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference, overview_of
-from shapecontour.distmatch.day import Day
+from shapecontour.distmatch.day import Day, Planning, fingerprint
 from shapecontour.distmatch.gas import gas_overhang
 from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
@@ -44,19 +43,35 @@ def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> S
         Structure(organ.name if population else structure.name, mesh, structure.colour, structure.kind, fitted=True)
         for structure, organ, mesh in zip(structures, organs, outlines, strict=True)
     )
-    model = Model(styles, reference, template, (), population, "" if population else ct.source.patient_id)
+    planning = Planning("", fingerprint(ct), np.empty((0, 3)))
+    model = Model(styles, reference, template, planning, (), population, "" if population else ct.source.patient_id)
     yield Progress("Learning appearance", 0.7)
-    pyramid = soft_tissue_pyramid(near(ct, outlines), reference.bone_distance, template.bladder_among(outlines))
+    return _recorded_at_rest(model, ct, structures, outlines)
+
+
+def _with_planning_day(model: Model, ct: Image, structures: Sequence[Structure]) -> Steps[Model]:
+    """With no other day to keep, the template is made anew."""
+    if all(day.fingerprint == model.planning.fingerprint for day in model.days):
+        return (yield from first_day(ct, structures, model.population))
+    return _recorded_at_rest(model, ct, structures, (yield from _outlines(structures, ct)))
+
+
+def _recorded_at_rest(model: Model, ct: Image, structures: Sequence[Structure], outlines: Sequence[Mesh]) -> Model:
+    """On the planning scan no tissue has moved, whatever its outlines are."""
+    template = model.template
+    part = near(ct, [*outlines, *template.meshes])
+    pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, template.bladder_among(outlines))
     return _recorded(model, ct, structures, np.eye(4), outlines, pyramid, template.at_rest)
 
 
 def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patient: bool) -> Steps[Model]:
-    """The model with one more day. `structures` are in the model's order."""
+    """The model with one more day or, for a scan that it has, with that day's contours replaced.
+
+    `structures` are in the model's order.
+    """
     name = ct.source.name
-    if (fingerprint := _fingerprint(ct)) in (known := [day.fingerprint for day in model.days]):
-        raise InputError(
-            f"{name} is already day {known.index(fingerprint) + 1} of the model.", "Take that day out first."
-        )
+    if fingerprint(ct) == model.planning.fingerprint:
+        return (yield from _with_planning_day(model, ct, structures))
     overview = overview_of(ct)
     alignment = model.reference.align(overview)
     if alignment.correlation < OTHER_BONES and not any_patient:
@@ -101,7 +116,7 @@ def _recorded(
     carried = model.template.deformed(weights)
     day = Day(
         label="case" if model.population else ct.source.iso_date or ct.source.name,
-        fingerprint=_fingerprint(ct),
+        fingerprint=fingerprint(ct),
         notes=() if model.population else _notes(structures, outlines),
         weights=weights,
         offsets=np.concatenate(list(map(offsets_to, outlines, carried))).astype(np.float16),
@@ -115,7 +130,7 @@ def _recorded(
         rings=apply_affine(to_model, np.array([corresponding_rings(each.region, ct.grid) for each in structures])),
         histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
     )
-    return replace(model, days=(*model.days, day))
+    return model.with_day(day)
 
 
 def _notes(structures: Sequence[Structure], outlines: Sequence[Mesh]) -> tuple[str, ...]:
@@ -127,9 +142,3 @@ def _notes(structures: Sequence[Structure], outlines: Sequence[Mesh]) -> tuple[s
                 "day; the global method keeps the largest loop of each slice."
             )
     return tuple(notes)
-
-
-def _fingerprint(ct: Image) -> str:
-    """Tells one scan from another by its place and some of its voxels, and says nothing else about it."""
-    summary = np.concatenate([np.sort(ct.grid.corners(), 0).ravel(), ct.values[::3, ::7, ::7].ravel()])
-    return hashlib.sha256(summary.round().astype(np.int32).tobytes()).hexdigest()[:16]

@@ -198,7 +198,7 @@ def check_scans(
 def _to_carry(structures: list[Structure], rois: Rois, where: str) -> list[Structure]:
     """The `rois`, or else all that have contours."""
     if len(rois) == 1 or len(structures) == 1:
-        structures = with_name(structures, rois[0][1] if rois else PROSTATE.name)
+        structures = with_name(structures, rois[0][1] if rois else PROSTATE.name, where)
     if rois:
         structures = list(pick_structures(structures, rois, where).values())
     contoured = [structure for structure in structures if not structure.region.is_empty]

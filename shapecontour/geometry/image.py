@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +11,7 @@ import scipy
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.source import Source
 
 CT_WINDOW = (-160.0, 240.0)
@@ -57,6 +58,13 @@ class Image:
         """The same voxels in the same places, with the array's axes in another order."""
         values = self.values.transpose(order)
         return Image(values, Grid(values.shape, self.grid.origin, self.grid.axes[list(order)]), self.source)
+
+    def upright(self) -> Image:
+        """The same voxels, with the array's axes ordered and flipped to run most nearly up, back and left."""
+        alignment = self.grid.directions @ AXIAL.T
+        order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(alignment[order, range(3)]).sum()))
+        flips = tuple(slice(None, None, 1 if along > 0 else -1) for along in alignment[order, range(3)])
+        return self.transposed(order).crop(flips)
 
     def sample(self, points: ArrayLike, order: int = 1) -> np.ndarray:
         """Values at points shaped (..., 3). Past the edge, the edge's value holds."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.organs import ORGANS, same_name
+from shapecontour.core.patient import DIFFERENT_PATIENT
 from shapecontour.core.structure import Structure
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import Labels, Rois, closest_named, one_structure, pick_structures
@@ -30,6 +33,7 @@ class Reading:
     rois: Rois = ()
     """The structures to take, each as (new name, name in the file)."""
     allow_different_patient: bool = False
+    allow_flagged: bool = False
 
     def keywords(self) -> dict[str, Any]:
         """As the training jobs take them."""
@@ -46,6 +50,19 @@ class Reading:
         """The scan, if there is one, and its prostate."""
         image, found, where = self._read(scan, outlines)
         return image, one_structure(found, where, rois=self.rois)
+
+    def check_flags(self, where: str, *groups: Iterable[Flag]) -> tuple[Flag, ...]:
+        """Refuse to learn from flagged contours, or to score against them. If that is allowed, give their flags."""
+        flags = as_flags(*groups)
+        if self.allow_different_patient:
+            flags = tuple(flag for flag in flags if flag.code != DIFFERENT_PATIENT)
+        if flags and not self.allow_flagged:
+            raise InputError(
+                f"The contours on {where} are flagged: {' '.join(flags)}",
+                "Check them, and correct what is wrong.",
+                Option("allow_flagged", "use them once you know them to be right"),
+            )
+        return flags
 
     def _read(self, scan: Scan | None, outlines: Outlines) -> tuple[Any, list[Structure], str]:
         file = open_structures(outlines)

@@ -116,6 +116,8 @@ def compare_structures(
             raise InputError(f"{name} covers no voxel of the image.", "Choose the scan that it was drawn on.")
         if grid and measured.volume_cc + measured.reference_volume_cc < 0.95 * sum(r.volume_cc for r in regions):
             notes.append(f"{name}: only the part that the image's voxels cover was compared.")
+        if reference.is_unedited:
+            notes.append(f"{name}: the reference is an unedited result of ShapeContour, so this is not accuracy.")
         scores.append(Score(name, result, reference, measured))
         notes += [*result.notes, *reference.notes]
     used = {structure for pair in pairs.values() for structure in pair}

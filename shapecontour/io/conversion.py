@@ -51,7 +51,7 @@ def convert(
     )
     check_structures_output(out, image)
     check_outputs([out], overwrite, [*file.source.files, *image.source.files])
-    structures = everything = with_name(everything, rois[0][1]) if len(rois) == 1 else everything
+    structures = everything = with_name(everything, rois[0][1], file.source.name) if len(rois) == 1 else everything
     if labels and not rois and LABEL_MAP in (kind, file.format):
         rois = [(name, name) for name in labels]
     if rois:

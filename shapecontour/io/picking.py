@@ -16,6 +16,8 @@ from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.levelset import Voxels
 
 UNNAMED_PREFIX = "Label_"
+LEAST_ZONE_CONTACT = 0.22
+"""The zones of 70 real glands share from 27% of their surface; the prostate shares under 10% with a neighbour."""
 LEAVE_OUT = Option("rois", "pick the structures to write", [(PROSTATE.name, PROSTATE.name)])
 
 Labels: TypeAlias = Mapping[str, int] | None
@@ -96,7 +98,7 @@ def one_structure(structures: Sequence[Structure], where: str, name: str = PROST
     wanted = [roi for roi in rois if same_name(roi[0], name)] or list(rois)
     if len(wanted) > 1:
         raise InputError(f"This job takes one structure from {where}.", "", Option("rois", "pick it", [(name, "NAME")]))
-    named = with_name(structures, wanted[0][1] if wanted else name)
+    named = with_name(structures, wanted[0][1] if wanted else name, where)
     [structure] = pick_structures(named, wanted, where, [name]).values()
     if structure.region.is_empty:
         raise InputError(
@@ -105,10 +107,10 @@ def one_structure(structures: Sequence[Structure], where: str, name: str = PROST
     return structure
 
 
-def with_name(structures: Sequence[Structure], name: str) -> list[Structure]:
+def with_name(structures: Sequence[Structure], name: str, where: str) -> list[Structure]:
     """The rule for a job that is about one structure: if nobody has named what a file holds, that is the structure.
 
-    All the values of a label map then count, as the zones of a gland do. Any other set comes back as it is.
+    All the values of a label map then count if they are the zones of one organ. Any other set comes back as it is.
     """
     filled = [structure for structure in structures if not structure.region.is_empty]
     if not filled or closest_named(structures, name) or name.startswith(UNNAMED_PREFIX):
@@ -116,12 +118,23 @@ def with_name(structures: Sequence[Structure], name: str) -> list[Structure]:
     if len(filled) == 1 and all(each.name.startswith(("Segment", UNNAMED_PREFIX)) for each in structures):
         return [replace(filled[0], name=name)]
     if is_unnamed(structures) and isinstance(filled[0].region, Voxels):
-        return [replace(filled[0], name=name, region=_union(filled))]
+        if not (whole := _as_zones(filled)):
+            raise not_found(f"{where} holds separate organs, and does not say which is {name}.", structures, name)
+        return [replace(filled[0], name=name, region=whole)]
     return list(structures)
 
 
-def _union(values: Sequence[Structure]) -> Voxels:
+def _as_zones(values: Sequence[Structure]) -> Voxels | None:
+    """The values as one region, if each but the largest shares much of its surface with the others."""
     first = values[0].region
     assert isinstance(first, Voxels)
     grid = first.field.grid.spanning(np.concatenate([bounding_points(each.region) for each in values]))
-    return Voxels(np.logical_or.reduce([each.region.mask(grid) for each in values]), grid)
+    masks = sorted((each.region.mask(grid) for each in values), key=np.count_nonzero)
+    whole = np.logical_or.reduce(masks)
+
+    def area(mask: np.ndarray, beyond: np.ndarray) -> float:
+        faces = [sum(np.count_nonzero(np.roll(mask, step, axis) & beyond) for step in (-1, 1)) for axis in range(3)]
+        return float(np.sum(faces / grid.spacing))
+
+    are_zones = all(area(mask, whole & ~mask) >= LEAST_ZONE_CONTACT * area(mask, ~mask) for mask in masks[:-1])
+    return Voxels(whole, grid) if are_zones else None

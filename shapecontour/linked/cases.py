@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shapecontour.core.anatomy import density_flags
 from shapecontour.core.checks import require_on_image
 from shapecontour.core.organs import PROSTATE
 from shapecontour.core.structure import Structure
@@ -72,7 +73,7 @@ def read_case(
         return LinkedCase(name, *on_mri, *on_ct, read_optional(cells.get("planning_mri")), landmarks)
 
 
-def require_usable(case: LinkedCase, kind: str, allow_different_patient: bool = False) -> None:
+def require_usable(case: LinkedCase, kind: str, reading: Reading) -> None:
     """Refuse a case that lacks what `kind` needs, or whose scans and outlines are certainly wrong."""
     parts = {"mri": case.mri, "mri_structures": case.mri_gland, "ct": case.ct, "ct_structures": case.ct_gland}
     needed = REQUIRED_COLUMNS[kind]
@@ -82,7 +83,7 @@ def require_usable(case: LinkedCase, kind: str, allow_different_patient: bool = 
                 f"A model of the kind {kind} needs {' and '.join(missing)}.", "Add it, or remove the case."
             )
         mri, ct = case.mri if kind != "ct" else None, case.ct if kind != "mri" else None
-        check_scans(mri, ct, case.planning_mri if kind == "fused" else None, None, allow_different_patient)
+        check_scans(mri, ct, case.planning_mri if kind == "fused" else None, None, reading.allow_different_patient)
         for column, scan in (("mri_structures", mri), ("ct_structures", ct)):
             if column in needed and isinstance(gland := parts[column], Structure):
                 if scan:
@@ -90,3 +91,5 @@ def require_usable(case: LinkedCase, kind: str, allow_different_patient: bool = 
                 if not PROSTATE.possible_cc[0] < gland.volume_cc < PROSTATE.possible_cc[1]:
                     cause = f"{gland.name} measures {gland.volume_cc:.1f} cc, which no prostate does."
                     raise InputError(cause, "Choose the gland.")
+                densities = density_flags(gland, ct) if ct and scan is ct else ()
+                reading.check_flags(scan.source.name if scan else "its scan", gland.flags, densities)

@@ -11,7 +11,6 @@ from scipy import ndimage
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.linked.shapes import MRI
-from shapecontour.unet import views
 
 SPACING = np.array([3.0, 1.25, 1.25])
 REACH_MM = np.array([45.0, 50.0, 50.0])
@@ -32,7 +31,7 @@ class Neighbourhood:
 
     @classmethod
     def of(cls, scan: Image, centre: np.ndarray, modality: str) -> Neighbourhood:
-        scan = views.upright(scan)
+        scan = scan.upright()
         scan = scan.crop(scan.grid.box_around(centre, 1.8 * REACH_MM.max())).downsample(SPACING, excess=0.01)
         grid = Grid.covering(centre, SPACING, REACH_MM, scan.grid.directions)
         image, seen = scan.resampled(grid), scan.grid.padded(1).contains(grid.points())

@@ -18,6 +18,7 @@ from shapecontour.errors import InputError, Option
 from shapecontour.fusion.jobs import check_scans
 from shapecontour.fusion.transforms import read_transform
 from shapecontour.geometry.image import Image
+from shapecontour.io.cases import Reading
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.images import Scan, read_optional
 from shapecontour.io.landmarks import PointList, read_landmark_pair
@@ -121,6 +122,7 @@ def train(
     recipe: Recipe | None = None,
     labels: Labels = None,
     rois: Rois = (),
+    allow_flagged: bool = False,
     allow_different_patient: bool = False,
 ) -> Steps[LinkedModel]:
     """Train a model on a cohort.
@@ -134,17 +136,18 @@ def train(
         recipe: The size of the networks that "own" trains, and for how long.
         labels: The values of a plain label map, like {"Prostate": 1}.
         rois: The structure to take, as [(new name, name in the file)]. By default it is the prostate.
+        allow_flagged: Whether to learn from contours that carry flags, or whose density on CT is unlike a prostate's.
         allow_different_patient: Whether to accept DICOM patient IDs that differ within a case.
     """
     require_choice(kind, KINDS, "kind of model")
     rows = read_cohort(cases, REQUIRED_COLUMNS[kind]) if isinstance(cases, str | Path) else cases
-    read = []
+    read, reading = [], Reading(allow_flagged=allow_flagged, allow_different_patient=allow_different_patient)
     for number, row in enumerate(rows, 1):
         yield Progress(f"Reading case {number} of {len(rows)}", 0.0)
         if not isinstance(row, LinkedCase):
             row = {"patient": str(number), **row} if isinstance(row, Mapping) else row
             row = read_case(row, kind, labels, rois, allow_different_patient)
-        require_usable(row, kind, allow_different_patient)
+        require_usable(row, kind, reading)
         read.append(row)
     if len(read) < FEWEST_CASES:
         raise InputError(f"A shape model needs at least {FEWEST_CASES} patients, not {len(read)}.", "Add more; 6 work.")

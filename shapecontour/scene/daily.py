@@ -103,7 +103,10 @@ class DailyLogic(Logic):
         day = distmatch.Case(image, [replace(each, name=names.get(key, each.name)) for key, each in held.items()])
         any_patient = recall(result, "Run", {}).get("allow_different_patient", False)
         await self.models.update(
-            model, await Work(distmatch.train.steps([day], known, allow_different_patient=any_patient))
+            model,
+            await Work(
+                distmatch.train.steps([day], known, allow_flagged=despite_flags, allow_different_patient=any_patient)
+            ),
         )
 
     @one_call

@@ -74,6 +74,7 @@ class DailyBatch(Reading):
             for patient, (planning, *later) in courses_of(run.rows).items()
         }
         settings = repr((self.labels, list(self.rois), self.allow_different_patient))
+        settings += " flagged" if self.allow_flagged else ""
         jobs, taught, models = {}, {}, {}
         for (planning, *later), name in zip(courses.values(), model_names(list(courses)), strict=True):
             days = taught[planning] = [planning, *(row for row in later if row.ct_structures)]

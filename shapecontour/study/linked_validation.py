@@ -68,7 +68,7 @@ class LinkedValidation(Reading):
         case = self._case(row, with_ct=fuses or bool(row.ct_structures))
         for kind in linked.KINDS:
             if _trains(row, kind) and (fuses or kind != "fused"):
-                require_usable(case, kind, self.allow_different_patient)
+                require_usable(case, kind, self)
         scans, glands = filter(None, (case.mri, case.ct)), filter(None, (case.mri_gland, case.ct_gland))
         entry = Entry.of(row, list(scans), glands)
         if not fuses:
@@ -178,6 +178,7 @@ class LinkedValidation(Reading):
             "expert" if kind == "fused" else kind,
             appearance=appearance,
             recipe=self.recipe,
+            allow_flagged=True,  # `check` has judged them, and a carried outline is not the user's to correct.
             allow_different_patient=self.allow_different_patient,
         )
         return replace(model, kind=kind)

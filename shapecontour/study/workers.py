@@ -1,4 +1,4 @@
-"""Executors for studies: processes on this computer, or a Dask cluster."""
+"""Worker processes on this computer, as an executor for studies."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from shapecontour.errors import InputError
-
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -21,7 +19,6 @@ THREAD_VARIABLES = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
     "VTK_SMP_MAX_THREADS",
 )
-CONNECT_SECONDS = 10
 
 
 def core_count() -> int:
@@ -83,21 +80,6 @@ class Workers(Executor):
             if self._stopped:
                 raise InterruptedError
         return pool
-
-
-@contextmanager
-def cluster(address: str) -> Iterator[Executor]:
-    """An executor on the Dask scheduler at `address`, whose workers must see the files at the same paths."""
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("A cluster needs Dask.", 'In the checkout, run: pip install ".[cluster]"') from error
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}.", "Start it, or check the address.") from error
-    with client:
-        yield client.get_executor(pure=False)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from shapecontour.geometry.grid import AXIAL, Grid
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.unet.network import INPUT_MULTIPLE, POOLS
 
@@ -41,17 +40,9 @@ class Extent:
         return cls(grid.to_points(indices.mean(0)), float(np.sqrt(np.mean(diameters[1:] ** 2))), float(diameters[0]))
 
 
-def upright(image: Image) -> Image:
-    """The same voxels, with the array's axes ordered and flipped to run most nearly up, back and left."""
-    alignment = image.grid.directions @ AXIAL.T
-    order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(alignment[order, range(3)]).sum()))
-    flips = tuple(slice(None, None, 1 if along > 0 else -1) for along in alignment[order, range(3)])
-    return image.transposed(order).crop(flips)
-
-
 def prepared(mri: Image) -> Image:
     """Upright, no finer than the networks need, with its darkest tissue at 0 and its mean at 1."""
-    scan = upright(mri).downsample(FINEST_SPACING, excess=0.01)
+    scan = mri.upright().downsample(FINEST_SPACING, excess=0.01)
     values = np.maximum(scan.values - np.percentile(scan.values[:, ::3, ::3], 0.1).astype(np.float32), 0)
     return scan.with_values(values / np.float32(max(values.mean(), 1e-20)))
 
