@@ -7,7 +7,9 @@ from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.comparison import compare_structures, match_structures
+from shapecontour.io.images import read_image
 from shapecontour.io.structures import write_structures
+from shapecontour.io.volumes import write_volume
 
 LEFT, RIGHT = ellipsoid((-10, 0, 0), 8), ellipsoid((10, 0, 0), 8)
 
@@ -70,9 +72,14 @@ def test_plain_maps_match_by_value_or_by_labels_or_as_one_structure(ct, image, t
         "Prostate": 1,
         "Rectum": 1,
     }
-    assert dice("one.dcm", "both.nrrd") == dice("both.nrrd", "one.dcm") == {"Prostate": 0.67}
-    assert dice("one.nrrd", "both.nrrd") == {"Label_1": 0.67}
-    assert "count as one structure" in command("compare", tmp_path / "one.dcm", tmp_path / "both.nrrd")["notes"][0]
+    assert "holds separate organs" in dice("one.dcm", "both.nrrd")
+
+    zones = read_image(tmp_path / "one.nrrd")
+    zones.values[..., 1::2] *= 2
+    write_volume(zones.values, zones.grid, tmp_path / "zones.nrrd")
+    assert dice("one.dcm", "zones.nrrd") == dice("zones.nrrd", "one.dcm") == {"Prostate": 1}
+    assert dice("one.nrrd", "zones.nrrd") == {"Label_1": 1}
+    assert "count as one structure" in command("compare", tmp_path / "one.dcm", tmp_path / "zones.nrrd")["notes"][0]
 
 
 def test_an_empty_result_scores_zero_and_has_no_distances(drawn, command):
