@@ -9,6 +9,7 @@ from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.geometry.contours_stacking import group_on_planes, own_spacing, stack
 from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
 
 UP = np.array([0.0, 0.0, 1.0])
@@ -93,3 +94,48 @@ def test_an_empty_stack_answers_every_question():
     assert (empty.is_empty, empty.volume_cc, empty.outlines(UP, np.zeros(1))) == (True, 0, [[]])
     assert not empty.mask(Grid.covering(np.zeros(3), 1, 2)).any()
     assert empty.surface().is_empty
+
+
+def lying_cylinder(heights, radius=12.0):
+    half_widths = np.sqrt(np.maximum(radius**2 - heights**2, 1e-4))
+    return [
+        np.array([[-w, -12, z], [w, -12, z], [w, 12, z], [-w, 12, z]])
+        for w, z in zip(half_widths, heights, strict=True)
+    ]
+
+
+THICK = np.arange(-12.0, 12.1, 3.0)
+SHAPES = {
+    "sphere": [circle(np.sqrt(max(144 - z**2, 1e-2)), z, (0, 0)) for z in THICK],
+    "sphere between slices": [circle(np.sqrt(144 - z**2), z, (0, 0)) for z in THICK[:-1] + 1],
+    "lying cylinder": lying_cylinder(THICK),
+    "slanting tube": [circle(3, z, (z, 0)) for z in THICK],
+    "ring that closes": [circle(12, z, (0, 0)) for z in THICK] + [circle(9, z, (0, 0)) for z in THICK[:4]],
+    "island that ends": [circle(6, z, (0, 0)) for z in THICK] + [circle(6, z, (25, 0)) for z in THICK[3:5]],
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_contours_on_thick_slices_have_one_volume_on_any_grid(name):
+    region = solid(SHAPES[name])
+    assert region.surface().volume_cc == pytest.approx(region.volume_cc, rel=0.015)
+    for directions in (np.eye(3)[::-1], Rotation.random(rng=0).as_matrix()):
+        grid = Grid.covering(region.corners(), (0.25, 0.3, 0.3), 1.1, directions)
+        assert region.mask(grid).sum() * grid.voxel_volume / 1000 == pytest.approx(region.volume_cc, rel=0.015)
+
+
+def test_an_island_keeps_its_own_volume_and_lends_none_to_its_neighbour():
+    region = solid(SHAPES["island that ends"])
+    grid = Grid.covering(np.array([25.0, 0, 0]), 0.25, (12.1, 9, 9))
+    assert region.mask(grid).sum() * grid.voxel_volume == pytest.approx(np.pi * 36 * 6, rel=0.03)
+
+
+@pytest.mark.parametrize("radius", [3.5, 12.0])
+def test_a_mask_has_one_volume_on_any_grid(radius):
+    coarse = Grid.covering(np.zeros(3), (3, 1, 1), 15)
+    mask = np.linalg.norm(coarse.points() - 0.2, axis=-1) < radius
+    region = Voxels(mask, coarse)
+    assert np.array_equal(region.mask(coarse), mask)
+    halved, turned = Grid.covering(np.zeros(3), coarse.spacing / 2, 15), Rotation.random(rng=0).as_matrix()
+    for grid, within in ((halved, 0.2 / radius), (Grid.covering(np.zeros(3), 0.3, 15, turned), 0.01)):
+        assert region.mask(grid).sum() * grid.voxel_volume / 1000 == pytest.approx(region.volume_cc, rel=within)

@@ -53,7 +53,7 @@ class Contours(Region):
     """On each plane, the points inside an odd number of its loops.
 
     A plane stands for the slab between its two `bounds`. Where two slabs touch, the shape is interpolated
-    from plane to plane; elsewhere it ends flat at the bound.
+    from plane to plane in a way that keeps their volume; elsewhere it ends flat at the bound.
     """
 
     normal: np.ndarray
@@ -80,10 +80,10 @@ class Contours(Region):
 
     def corners(self) -> np.ndarray:
         """Points whose bounding box, along any axes, holds the solid."""
-        return self._field.extent.corners()
+        return self.field.extent.corners()
 
     def surface(self) -> Mesh:
-        return self._field.surface if self.loops else Mesh(np.empty((0, 3)), np.empty((0, 3), int))
+        return self.field.surface if self.loops else Mesh(np.empty((0, 3)), np.empty((0, 3), int))
 
     def mask(self, grid: Grid) -> np.ndarray:
         if self.is_empty:
@@ -127,7 +127,7 @@ class Contours(Region):
         slab = np.maximum(np.searchsorted(self.bounds[:, 0], heights, "right") - 1, 0)
         inside = (heights >= self.bounds[slab, 0]) & (heights < self.bounds[slab, 1])
         offset = heights - self.heights[slab]
-        joined = np.array([False, *self._field.joined, False])[slab + (offset > 0)]
+        joined = np.array([False, *self.field.joined, False])[slab + (offset > 0)]
         between = inside & joined & (np.abs(offset) > ON_PLANE_MM)
         return np.where(inside & ~between, slab, -1), between
 
@@ -136,7 +136,7 @@ class Contours(Region):
         return loop_sides(self.loops)
 
     @cached_property
-    def _field(self) -> PlaneField:
+    def field(self) -> PlaneField:
         directions = plane_directions(self.normal)
         planes, ends = self._sides
         flat_ends = (ends.reshape(-1, 3) @ directions[1:].T).reshape(-1, 2, 2)
@@ -145,6 +145,6 @@ class Contours(Region):
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The volumes and centres of thin bars that fill the slabs."""
-        planes, areas, centres = scan_lines(self._field.planes, self._field.ends)
+        planes, areas, centres = scan_lines(self.field.planes, self.field.ends)
         middles = np.column_stack([self.bounds.mean(1)[planes], centres])
-        return areas * np.diff(self.bounds)[planes, 0], middles @ self._field.directions
+        return areas * np.diff(self.bounds)[planes, 0], middles @ self.field.directions

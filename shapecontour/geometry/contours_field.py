@@ -17,7 +17,10 @@ from shapecontour.geometry.slicing import expand_ranges, fill_segments
 SCAN_LINES = 200
 SUBPIXELS = 4
 RIM = 2
-REACH_IN_GAPS = 3.0
+AREA_TOLERANCE = 0.002
+"""The share of a solid's mean area by which straight interpolation may miss, halfway between two layers."""
+MOST_STEPS_IN_A_GAP = 10
+BISECTIONS = 16
 
 
 def scan_lines(planes: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -26,15 +29,25 @@ def scan_lines(planes: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
     low, high = np.minimum.reduceat(ends[:, 0, 0], starts), np.maximum.reduceat(ends[:, 0, 0], starts)
     width = np.maximum(high - low, 1e-9) / SCAN_LINES
     rows = (ends[..., 0] - low[planes, None]) / width[planes, None] - 0.5
+    plane, row, entering, leaving = chords(planes, rows, ends[..., 1])
+    centres = [low[plane] + (row + 0.5) * width[plane], (entering + leaving) / 2]
+    return plane, (leaving - entering) * width[plane], np.column_stack(centres)
+
+
+def chords(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Where the lines at whole rows lie inside polygons: each chord's plane, row, first column and last column.
+
+    `rows` and `columns` hold the two ends of each of the polygons' sides, and `planes` its plane.
+    """
     first, second = np.ceil(rows).astype(int).T
     side, row = expand_ranges(np.minimum(first, second), np.maximum(first, second))
     share = (row - rows[side, 0]) / (rows[side, 1] - rows[side, 0])
-    column = ends[side, 0, 1] + share * (ends[side, 1, 1] - ends[side, 0, 1])
-    order = np.lexsort((column, planes[side] * SCAN_LINES + row))
+    column = columns[side, 0] + share * (columns[side, 1] - columns[side, 0])
+    # One key sorts several times faster than three.
+    line = planes[side] * (np.ptp(first) + 1) + row
+    order = np.argsort(line * (np.ptp(columns) + 1) + column)
     entering, leaving = order[::2], order[1::2]
-    plane = planes[side[entering]]
-    centres = [low[plane] + (row[entering] + 0.5) * width[plane], (column[entering] + column[leaving]) / 2]
-    return plane, (column[leaving] - column[entering]) * width[plane], np.column_stack(centres)
+    return planes[side[entering]], row[entering], column[entering], column[leaving]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,25 +74,66 @@ class PlaneField:
 
     @cached_property
     def surface(self) -> Mesh:
+        """The area changes linearly from plane to plane, so that the surface holds the volume of the slabs."""
         size = self.extent.spacing[1:]
         pixel = max(float(np.clip(size.max() / 64, 0.1, 1.0)), size.max() / 256)
         corner = self.directions[1:] @ self.extent.origin - (RIM - 0.37) * pixel
         shape = tuple((np.ceil(size / pixel).astype(int) + 2 * RIM).tolist())
         sides = np.split((self.ends - corner) / pixel, np.flatnonzero(np.diff(self.planes)) + 1)
-        reach = REACH_IN_GAPS * np.diff(self.bounds).max() / pixel
-        fields = np.stack([_signed_distance(ends, shape) for ends in sides]).clip(-reach, reach)
+        fields = [_signed_distance(ends, shape) for ends in sides]
+        tolerance = AREA_TOLERANCE * float(np.mean([_coverage(field).sum() for field in fields]))
         vertices, triangles, count = [], [], 0
         for run in np.split(np.arange(len(fields)), np.flatnonzero(~self.joined) + 1):
             # Repeating the end planes at their bounds gives upright walls and a flat cap.
-            layers = fields[[run[0], *run, run[-1]]]
-            levels = [self.bounds[run[0], 0], *self.heights[run], self.bounds[run[-1], 1]]
-            piece = LevelSet(Image(layers, Grid(layers.shape, np.zeros(3), np.eye(3)))).surface()
-            height = np.interp(piece.vertices[:, 0], [-0.5, *range(1, len(run) + 1), len(run) + 1.5], levels)
+            layers, levels = [fields[run[0]]] * 2, [self.bounds[run[0], 0], self.heights[run[0]]]
+            for plane in run[1:]:
+                added = [*_layers_between(fields[plane - 1], fields[plane], tolerance), fields[plane]]
+                layers += added
+                levels += list(np.linspace(self.heights[plane - 1], self.heights[plane], len(added) + 1)[1:])
+            stacked = np.stack([*layers, layers[-1]])
+            piece = LevelSet(Image(stacked, Grid(stacked.shape, np.zeros(3), np.eye(3)))).surface()
+            places = [-0.5, *range(1, len(layers)), len(layers) + 0.5]
+            height = np.interp(piece.vertices[:, 0], places, [*levels, self.bounds[run[-1], 1]])
             vertices.append(np.column_stack([height, corner + piece.vertices[:, 1:] * pixel]) @ self.directions)
             triangles.append(piece.triangles + count)
             count += len(height)
         winding = 1 if np.linalg.det(self.directions) > 0 else -1
         return Mesh(np.concatenate(vertices), np.concatenate(triangles)[:, ::winding])
+
+
+def _coverage(distance: np.ndarray) -> np.ndarray:
+    """The share of each pixel that lies inside."""
+    return np.asarray(np.clip(0.5 - distance, 0, 1))
+
+
+def _layers_between(below: np.ndarray, above: np.ndarray, tolerance: float) -> list[np.ndarray]:
+    """Evenly spaced distance maps between two planes; none where interpolating straight across keeps the area.
+
+    A blend of two distance maps holds less than the blend of their areas. So each stretch of changing outline is moved
+    by the offset that restores its own area, while staying within one plane's shape or the other's.
+    """
+    union, shared = np.minimum(below, above), np.maximum(below, above)
+    changing = (union < 0.5) & (shared > -0.5)
+    first, second, least, most = (field[changing] for field in (below, above, union, shared))
+    missed = (_coverage(first) + _coverage(second)).sum() / 2 - _coverage((first + second) / 2).sum()
+    steps = min(int(np.ceil(np.sqrt(abs(missed) / max(tolerance, 1e-6)))), MOST_STEPS_IN_A_GAP)
+    if steps < 2:
+        return []
+    labels, count = scipy.ndimage.label(changing, np.ones((3, 3)))
+    stretch = labels[changing] - 1
+    layers = []
+    for share in np.arange(1, steps, dtype=np.float32) / steps:
+        layer = (1 - share) * below + share * above
+        blend = layer[changing]
+        wanted = np.bincount(stretch, (1 - share) * _coverage(first) + share * _coverage(second), count)
+        offsets, reach = np.zeros(count), float((most - least).max())
+        for _ in range(BISECTIONS):
+            reach /= 2
+            areas = np.bincount(stretch, _coverage(np.clip(blend - offsets[stretch], least, most)), count)
+            offsets += reach * np.sign(wanted - areas)
+        layer[changing] = np.clip(blend - offsets[stretch], least, most)
+        layers.append(layer)
+    return layers
 
 
 def _signed_distance(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -90,7 +144,9 @@ def _signed_distance(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     covered = sum(rows[:, offset::SUBPIXELS] for offset in range(SUBPIXELS)) / np.float32(SUBPIXELS**2)
     inside = covered > 0.5
     if not inside.any():
-        return np.where(covered > 0, 0.51 - covered, max(shape)).astype(np.float32)
+        untouched = covered == 0
+        untouched[tuple(np.rint(ends[:, 0]).astype(int).T)] = False
+        return (scipy.ndimage.distance_transform_edt(untouched) + 0.51 - covered).astype(np.float32)
     far = np.where(
         inside, 0.5 - scipy.ndimage.distance_transform_edt(inside), scipy.ndimage.distance_transform_edt(~inside) - 0.5
     )

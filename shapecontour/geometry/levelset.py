@@ -13,6 +13,11 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 
+TIE = 1e-4
+CELL_PROBES = 512
+EVEN_STRIDES = 1.2207440846 ** -np.arange(1.0, 4.0)
+"""Multiples of these, modulo 1, fill a cube evenly (Roberts's sequence)."""
+
 
 @dataclass(frozen=True, eq=False)
 class LevelSet(Region):
@@ -27,8 +32,11 @@ class LevelSet(Region):
         mask = np.zeros(grid.shape, bool)
         box = grid.box_around(self.field.grid.padded(1).corners())
         if mask[box].size:
-            mask[box] = self.field.resampled(grid.crop(box), outside=1.0).values < 0
+            mask[box] = self._inside(self.field.resampled(grid.crop(box), outside=1.0))
         return mask
+
+    def _inside(self, resampled: Image) -> np.ndarray:
+        return resampled.values < 0
 
     @property
     def is_empty(self) -> bool:
@@ -75,6 +83,32 @@ class Voxels(LevelSet):
     @property
     def centroid(self) -> np.ndarray:
         return self.field.grid.to_points(np.argwhere(self.field.values < 0).mean(0))
+
+    def _inside(self, resampled: Image) -> np.ndarray:
+        values = resampled.values
+        if not (np.abs(values) < 0.499).any():
+            return values < 0
+        inside = values < self._level
+        # A point just halfway between two voxels goes with one of them, so opposite faces do not both gain or lose it.
+        halfway = np.abs(values) < TIE
+        points = resampled.grid.to_points(np.argwhere(halfway)) + 10 * TIE * self.field.grid.axes.sum(0)
+        inside[halfway] = self.field.sample(points, order=0) < 0
+        return inside
+
+    @cached_property
+    def _level(self) -> float:
+        """The level below which the interpolated field holds the voxels' volume. At zero it would lose the corners."""
+        inside = (self.field.values < 0).view(np.uint8)
+        corners = np.array(list(np.ndindex(2, 2, 2)))
+        cells = np.zeros(np.array(inside.shape) - 1, np.uint8)
+        for bit, corner in enumerate(corners):
+            cells |= inside[tuple(map(slice, corner, corner + cells.shape))] << bit
+        kinds, counts = np.unique(cells[(cells > 0) & (cells < 255)], return_counts=True)
+        filled = np.unpackbits(kinds[:, None], axis=1, bitorder="little")
+        probes = (0.5 + np.arange(CELL_PROBES)[:, None] * EVEN_STRIDES) % 1
+        values = 0.5 - filled @ np.where(corners[:, None], probes, 1 - probes).prod(2)
+        share = np.average(filled.mean(1), weights=counts)
+        return float(np.quantile(values.ravel(), share, weights=counts.repeat(CELL_PROBES), method="inverted_cdf"))
 
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
