@@ -100,6 +100,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/rtstruct_writer.py
   io/dicom/series.py
   io/dicom/stack.py
+  io/dicom/text.py
   io/dicom/writer.py
   io/images.py
   io/inspection.py
@@ -107,9 +108,11 @@ set(MODULE_PYTHON_SCRIPTS
   io/landmarks.py
   io/limits.py
   io/modelfile.py
+  io/nifti.py
   io/output.py
   io/picking.py
   io/pictures.py
+  io/provenance.py
   io/segnrrd.py
   io/structures.py
   io/text.py

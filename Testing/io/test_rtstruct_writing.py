@@ -1,4 +1,5 @@
 import subprocess
+import uuid
 
 import numpy as np
 import pydicom
@@ -27,7 +28,7 @@ FLAGS = ["The match is poor.", "Metal lies near the prostate (≥ 3000 HU)."]
 def structures(image):
     radius = np.linalg.norm(image.grid.points() - CENTRE, axis=-1)
     return [
-        Structure("Prostate", BALL),
+        Structure("Prostate", BALL, fitted=True),
         Structure(
             "Wall", LevelSet(image.with_values(np.abs(radius - 12) - 3.5)), (1, 2, 3), "AVOIDANCE", corrected=True
         ),
@@ -114,7 +115,12 @@ def test_name_type_and_colour_survive_a_trip_through_slicers_format(ct, drawn, t
         ("ISO_IR 100", "Müller^José", "Próstata", "ISO_IR 100"),
         ("ISO_IR 100", "Müller^José", "前立腺", "ISO_IR 192"),
         ("ISO_IR 144", "Иванов^Иван", "Простата", "ISO_IR 144"),
-        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "Prostate", ["", "ISO 2022 IR 87"]),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "前立腺", ["", "ISO 2022 IR 87"]),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "Blære", "ISO_IR 192"),
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "前立腺 5°", "ISO_IR 192"),
+        (["", "ISO 2022 IR 149"], "Hong^Gildong=홍^길동", "전립선", ["", "ISO 2022 IR 149"]),
+        ("ISO_IR 13", "ﾔﾏﾀﾞ^ﾀﾛｳ", "前立腺", "ISO_IR 192"),
+        ("GB18030", "王^小东", "前列腺", "GB18030"),
     ],
 )
 def test_accents_survive_in_the_images_character_set_if_it_holds_them(
@@ -137,6 +143,48 @@ def test_the_same_input_gives_the_same_bytes_and_other_input_other_uids(written,
     write_structures(structures[:1], image, tmp_path / "other.dcm", flags=FLAGS)
     assert (tmp_path / "same.dcm").read_bytes() == written.read_bytes()
     assert pydicom.dcmread(tmp_path / "other.dcm").SOPInstanceUID != pydicom.dcmread(written).SOPInstanceUID
+
+
+def set_on(slices, folder, names=("Prostate",), **options):
+    scan = read_image(save_series(slices, folder / "ct"))
+    write_structures([Structure(name, BALL) for name in names], scan, folder / "rs.dcm", **options)
+    return pydicom.dcmread(folder / "rs.dcm")
+
+
+def test_the_same_contours_under_another_patient_or_label_get_other_uids_that_are_uuids(tmp_path):
+    sets = [
+        set_on(ct_slices(), tmp_path / "1"),
+        set_on(ct_slices(PatientName="Trial^17"), tmp_path / "2"),
+        set_on(ct_slices(StudyInstanceUID=f"{STUDY}.1"), tmp_path / "3"),
+        set_on(ct_slices(), tmp_path / "4", label="Fraction 3"),
+    ]
+    uids = {one[keyword].value for one in sets for keyword in ("SOPInstanceUID", "SeriesInstanceUID")}
+    assert len(uids) == 8
+    assert {uuid.UUID(int=int(one.removeprefix("2.25."))).version for one in uids} == {5}
+
+
+def test_each_days_set_has_its_own_date_number_and_label(tmp_path):
+    first = set_on(ct_slices(SeriesDate="20260304", SeriesTime="091530.25"), tmp_path / "1")
+    second = set_on(ct_slices(StudyDate="20260305", StudyTime="0900"), tmp_path / "2", label="Día 2")
+    listed = [(s.StructureSetLabel, s.StructureSetDate, s.StructureSetTime, s.SeriesNumber) for s in (first, second)]
+    assert listed == [("SC 20260304 0915", "20260304", "091530", 30403), ("Día 2", "20260305", "090000", 30503)]
+    with pytest.raises(InputError, match="takes 16 characters"):
+        set_on(ct_slices(), tmp_path / "3", label="Seventeen letters")
+
+
+def test_names_are_unique_each_has_a_type_and_a_users_own_contours_are_manual(tmp_path):
+    dataset = set_on(ct_slices(), tmp_path, ["CTV 60", "ctv 60", "ctv 60_2", "Body", "", "x" * 70, "x" * 71])
+    names = [roi.ROIName for roi in dataset.StructureSetROISequence]
+    assert names[:5] == ["CTV 60", "ctv 60_3", "ctv 60_2", "Body", "ROI"]
+    assert names[5] != names[6]
+    kinds = [roi.RTROIInterpretedType for roi in dataset.RTROIObservationsSequence]
+    assert kinds == ["CTV", "CTV", "CTV", "EXTERNAL", "ORGAN", "ORGAN", "ORGAN"]
+    assert {roi.ROIGenerationAlgorithm for roi in dataset.StructureSetROISequence} == {"MANUAL"}
+
+
+def test_slices_that_share_a_uid_cannot_be_referred_to(tmp_path):
+    with pytest.raises(InputError, match="do not each have a UID of their own"):
+        set_on(ct_slices(SOPInstanceUID=f"{SERIES}.1"), tmp_path)
 
 
 def test_an_rtstruct_needs_a_dicom_image(image, tmp_path):

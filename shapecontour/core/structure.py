@@ -29,7 +29,9 @@ class Structure:
     flags: tuple[Flag, ...] = ()
     """The reasons to check it. They go with it into any file that it is written to."""
     scan: Source | None = None
-    """The scan that it lies on, if it was made in memory and that is known."""
+    """The scan that it was made or drawn on, if that is known."""
+    algorithm: str = ""
+    """DICOM's ROI Generation Algorithm, such as MANUAL, if it came from another program's RTSTRUCT."""
 
     @property
     def volume_cc(self) -> float:

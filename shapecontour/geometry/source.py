@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -19,6 +19,9 @@ class Source:
     series_uid: str = ""
     notes: tuple[str, ...] = ()
     """Flags on the scan itself, such as a missing slice."""
+    study_uid: str = ""
+    patient_name: str = field(default="", repr=False)
+    """As DICOM has it, like Family^Given."""
 
     @property
     def iso_date(self) -> str:

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from shapecontour.core.flags import Flag
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
 from shapecontour.errors import public
 from shapecontour.geometry.image import Image
-from shapecontour.io.labelmaps import label_values, paint
+from shapecontour.io.labelmaps import label_values, paint, value_fields
 from shapecontour.io.picking import Labels, closest_named
 from shapecontour.io.structures import write_structures
+from shapecontour.io.volumes import with_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,16 +64,24 @@ class Contouring:
         return paint(self.structures, self.image.grid, label_values(self.structures, labels), "this array")[0]
 
     def to_sitk(self, name: str | None = None, labels: Labels = None) -> sitk.Image:
-        """The same voxels as `to_numpy` gives, with the scan's geometry."""
-        return self.image.with_values(self.to_numpy(name, labels)).to_sitk()
+        """The same voxels as `to_numpy` gives, with the scan's geometry, and marked as a label map file is."""
+        painted = self.image.with_values(self.to_numpy(name, labels))
+        held, values = (self.structures, label_values(self.structures, labels)) if name is None else ([self[name]], [1])
+        flags = as_flags(*(each.flags for each in held))
+        return with_fields(painted.to_sitk(), value_fields(held, values, painted, flags))
 
     @public
-    def save(self, path: str | Path, *, labels: Labels = None, overwrite: bool = False) -> list[str]:
+    def save(
+        self, path: str | Path, *, labels: Labels = None, label: str | None = None, overwrite: bool = False
+    ) -> list[str]:
         """Write the structures with their flags, and return notes on what the format could not hold.
 
         Args:
             path: Ends in `.dcm` (RTSTRUCT, if the scan came from DICOM), `.seg.nrrd`, `.nrrd`, `.nii.gz` or `.nii`.
             labels: Each name's value in a plain label map.
+            label: What a planning system's list calls an RTSTRUCT, in at most 16 characters.
             overwrite: Whether to replace an existing file. An input is never replaced.
         """
-        return write_structures(self.structures, self.image, path, labels=labels, flags=self.flags, overwrite=overwrite)
+        return write_structures(
+            self.structures, self.image, path, labels=labels, flags=self.flags, label=label, overwrite=overwrite
+        )

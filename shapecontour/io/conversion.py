@@ -56,7 +56,7 @@ def convert(
         rois = [(name, name) for name in labels]
     if rois:
         structures = list(pick_structures(everything, rois, str(file.path)).values())
-    flags = as_flags(file.flags, *(each.flags for each in structures), image.source.notes)
+    flags = as_flags(*(each.flags for each in structures), image.source.notes)
     losses = write_structures(structures, image, out, labels=labels, flags=flags, overwrite=overwrite)
     written = {structure.region for structure in structures}
     return Conversion(

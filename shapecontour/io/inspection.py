@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from shapecontour.core.flags import flag_report
+from shapecontour.core.flags import as_flags, flag_report
 from shapecontour.errors import InputError, public
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -145,12 +145,13 @@ def _geometry(grid: Grid) -> Facts:
 
 def _structures(file: StructureFile, image: Image | None, labels: Labels) -> Facts:
     structures = file.structures(image, labels)
+    flags = as_flags(file.flags, *(structure.flags for structure in structures))
     facts: Facts = {"kind": file.format, "path": str(file.path)}
     if file.contours:
         facts |= {"patient_id": file.contours.patient_id, "manufacturer": file.contours.manufacturer}
     if file.voxels:
         facts |= _geometry(file.voxels.grid)
-    return facts | {"structures": list(map(describe_structure, structures)), **flag_report(file.flags)}
+    return facts | {"structures": list(map(describe_structure, structures)), **flag_report(flags)}
 
 
 def _landmarks(path: Path) -> Facts:

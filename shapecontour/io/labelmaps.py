@@ -5,22 +5,31 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import scipy
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import ORGANS
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.grid import Grid
+from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels, bounding_box
+from shapecontour.io import provenance
 from shapecontour.io.picking import LEAVE_OUT, UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1
 MOST_SHARED = 0.25
 MOST_VALUES = 200
+VALUE_FIELD = "ShapeContour_Label"
+SUMMARY_FIELD = "ITK_FileNotes"
+"""ITK's name for NIfTI's 80 characters of description, which programs keep when they drop all our other fields."""
+FLAGGED = "(ShapeContour flag)"
+REASON_LOST = Flag("reason-lost", "These contours were flagged, and another program has since dropped the reason.")
 Box = tuple[slice, ...]
 
 
@@ -48,11 +57,45 @@ def nothing_on(grid: Grid) -> Voxels:
     return Voxels(np.zeros((1, 1, 1), bool), grid)
 
 
-def name_values(regions: Mapping[int, Voxels], grid: Grid, labels: Mapping[str, int] | None) -> list[Structure]:
+def read_values(
+    image: Image, fields: Mapping[str, str], labels: Mapping[str, int] | None, path: Path | str
+) -> list[Structure]:
     """A structure for each of `labels`, which may be empty, and then a neutral name for each other value."""
-    names = dict(labels or {})
+    regions, names = split_values(image.values, image.grid, path), dict(labels or {})
     names |= {f"{UNNAMED_PREFIX}{value}": value for value in regions if value not in names.values()}
-    return [Structure(name, regions.get(value) or nothing_on(grid)) for name, value in names.items()]
+    summary = "" if any(key.startswith(VALUE_FIELD) for key in fields) else fields.get(SUMMARY_FIELD, "")
+    whole = cache(lambda: provenance.Digest.of_voxels(Voxels(image.values > 0.5, image.grid)))
+    structures = []
+    for name, value in names.items():
+        voxels = regions.get(value) or nothing_on(image.grid)
+        tags = provenance.split_tags(fields.get(f"{VALUE_FIELD}{value}", ""))
+        tagged = provenance.with_tags(Structure(name, voxels), tags, voxels)
+        structures.append(provenance.with_mark(tagged, summary, whole))
+    return structures
+
+
+def value_flags(fields: Mapping[str, str]) -> tuple[Flag, ...]:
+    """All the flags of a plain label map."""
+    return provenance.flags_in_fields(fields) or ((REASON_LOST,) if FLAGGED in fields.get(SUMMARY_FIELD, "") else ())
+
+
+def value_fields(
+    structures: Sequence[Structure], values: Sequence[int], painted: Image, flags: Sequence[Flag]
+) -> dict[str, str]:
+    """The header fields that hold the marks of each value. They hold no names."""
+    fields, used = provenance.flag_fields(flags), painted.crop(bounding_box(painted.values))
+
+    def voxels_of(value: int) -> Voxels:
+        return Voxels(used.values == value, used.grid)
+
+    for structure, value in zip(structures, values, strict=True):
+        if tags := provenance.tags_of(structure, partial(voxels_of, value)):
+            fields[f"{VALUE_FIELD}{value}"] = provenance.joined_tags(tags)
+    least_reviewed = min(structures, key=lambda structure: (not structure.fitted, structure.corrected))
+    mark = provenance.mark_of(least_reviewed, lambda: provenance.Digest.of_voxels(Voxels(used.values > 0, used.grid)))
+    if summary := " ".join(filter(None, (mark, FLAGGED if flags else ""))):
+        fields[SUMMARY_FIELD] = summary
+    return fields
 
 
 def label_values(structures: Sequence[Structure], labels: Mapping[str, int] | None = None) -> list[int]:

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from shapecontour.core.flags import Flag
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.organs import colour_of
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -18,18 +18,25 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.io.labelmaps import Box, filled_box, label_values, nothing_on, split_values
 from shapecontour.io.limits import require_structure_count, require_voxel_count
+from shapecontour.io.provenance import flag_fields, flags_in_tags, joined_tags, split_tags, tags_of, with_tags
 from shapecontour.io.volumes import write_volume
 
-FLAGS_FIELD = "ShapeContour_Flags"
-KIND_TAG, CORRECTED_TAG = "ShapeContour.Kind", "ShapeContour.Corrected"
-
-
-def flag_fields(flags: Sequence[Flag]) -> dict[str, str]:
-    return {FLAGS_FIELD: " | ".join(flag.stored.replace("|", "/") for flag in flags)} if flags else {}
+KIND_TAG = "ShapeContour.Kind"
 
 
 def segment_numbers(fields: Mapping[str, str]) -> list[int]:
     return sorted({int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_(ID|Name)", key))})
+
+
+def segment_flags(fields: Mapping[str, str]) -> tuple[Flag, ...]:
+    """Slicer keeps a segment's tags when it saves the file again, but no other field of ours."""
+    return as_flags(*(flags_in_tags(split_tags(fields.get(f"Segment{n}_Tags", ""))) for n in segment_numbers(fields)))
+
+
+def segment_tags(structure: Structure, mask: np.ndarray, grid: Grid) -> dict[str, str]:
+    """The tags of the segment that holds `structure` as this mask."""
+    marks = tags_of(structure, lambda: Voxels(mask, grid) if mask.size else nothing_on(grid))
+    return {KIND_TAG: quote(structure.kind), **marks}
 
 
 def read_segments(image: Image, fields: Mapping[str, str], path: Path | str) -> list[Structure]:
@@ -40,7 +47,7 @@ def read_segments(image: Image, fields: Mapping[str, str], path: Path | str) -> 
     structures = []
     for number in numbers:
         own = {key.partition("_")[2]: value for key, value in fields.items() if key.startswith(f"Segment{number}_")}
-        tags = dict(tag.partition(":")[::2] for tag in own.get("Tags", "").split("|"))
+        tags = split_tags(own.get("Tags", ""))
         try:
             # Files from before Slicer 4.11 have a layer for each segment, and no label values.
             layer = int(own.get("Layer", number if len(layers) > 1 else 0))
@@ -51,10 +58,8 @@ def read_segments(image: Image, fields: Mapping[str, str], path: Path | str) -> 
         except (ValueError, IndexError, OverflowError) as error:
             raise InputError(f"{path} describes segment {number} wrongly.", "Save it from Slicer again.") from error
         name = own.get("Name") or own.get("ID", "")
-        kind = unquote(tags.get(KIND_TAG, ""))
-        structures.append(
-            Structure(name, region or nothing_on(image.grid), (red, green, blue), kind, CORRECTED_TAG in tags)
-        )
+        voxels, kind = region or nothing_on(image.grid), unquote(tags.get(KIND_TAG, ""))
+        structures.append(with_tags(Structure(name, voxels, (red, green, blue), kind), tags, voxels))
     return structures
 
 
@@ -88,7 +93,7 @@ def write_segments(
             "Layer": str(layer),
             "LabelValue": str(values[number]),
             "Extent": " ".join(f"{cut.start} {cut.stop - 1}" if mask.any() else "0 -1" for cut in box[::-1]),
-            "Tags": f"{KIND_TAG}:{quote(structure.kind)}|" + (f"{CORRECTED_TAG}:1|" if structure.corrected else ""),
+            "Tags": joined_tags(segment_tags(structure, mask, grid.crop(box))),
         }
         fields |= {f"Segment{number}_{key}": value for key, value in own.items()}
     write_volume(painted if max(layers) else painted[..., 0], grid, path, fields, overwrite)

@@ -20,16 +20,17 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import damage, headers_in, is_dicom
-from shapecontour.io.dicom.rtstruct_reader import StructureSet, read_structure_set, structures_of
-from shapecontour.io.dicom.rtstruct_writer import CHECK, write_rtstruct
+from shapecontour.io.dicom.rtstruct_reader import ANOTHER_SERIES, StructureSet, read_structure_set, structures_of
+from shapecontour.io.dicom.rtstruct_writer import require_referable, write_rtstruct
 from shapecontour.io.dicom.stack import Stack, stack_of
 from shapecontour.io.images import Scan, image_in_memory, read_image
-from shapecontour.io.labelmaps import label_values, name_values, paint, split_values
+from shapecontour.io.labelmaps import label_values, paint, read_values, value_fields, value_flags
 from shapecontour.io.output import check_output
 from shapecontour.io.picking import Labels
-from shapecontour.io.segnrrd import FLAGS_FIELD, flag_fields, read_segments, segment_numbers, write_segments
+from shapecontour.io.provenance import is_unmarked_batch_result, with_flags
+from shapecontour.io.segnrrd import read_segments, segment_flags, segment_numbers, write_segments
 from shapecontour.io.text import require_file
-from shapecontour.io.volumes import read_volume, write_volume
+from shapecontour.io.volumes import fields_of, read_volume, write_volume
 
 RTSTRUCT, SEGMENTATION, LABEL_MAP = "RTSTRUCT", "segmentation", "label map"
 ENDINGS = {".dcm": RTSTRUCT, ".seg.nrrd": SEGMENTATION, ".nrrd": LABEL_MAP, ".nii.gz": LABEL_MAP, ".nii": LABEL_MAP}
@@ -61,29 +62,31 @@ class StructureFile:
     def flags(self) -> tuple[Flag, ...]:
         """The reasons to check these structures that were written with them."""
         if self.contours:
-            return as_flags(flag.strip() for flag in self.contours.description.split(CHECK)[1:])
-        return as_flags(filter(None, self.fields.get(FLAGS_FIELD, "").split(" | ")), *(s.flags for s in self.held))
+            return self.contours.flags
+        return value_flags(self.fields) or segment_flags(self.fields) or as_flags(*(each.flags for each in self.held))
 
     def structures(self, image: Image | None = None, labels: Labels = None) -> list[Structure]:
-        """Each with the flags that concern it. A flag on a name that the file lacks concerns them all."""
-        found, flags = self._unflagged(image, labels), self.flags
-        names = {structure.name for structure in found}
-        return [
-            replace(
-                each,
-                flags=as_flags(each.flags, (f for f in flags if f.concerns(each.name) or f.structure not in names)),
-            )
-            for each in found
-        ]
+        """Each with the flags that concern it, and with what the file's marks say of its origin."""
+        found = list(self._as_stored(image, labels))
+        if self.voxels and not any(each.flags for each in found):
+            found = with_flags(found, self.flags)
+        if self.source.files and not any(each.fitted for each in found) and is_unmarked_batch_result(self.path):
+            found = [replace(each, fitted=True) for each in found]
+        return [_checked_against(image, each) for each in found] if image else found
 
-    def _unflagged(self, image: Image | None, labels: Labels) -> Sequence[Structure]:
+    def _as_stored(self, image: Image | None, labels: Labels) -> Sequence[Structure]:
         if self.contours:
             return structures_of(self.contours, image)
         if not self.voxels:
             return self.held
         if self.format == SEGMENTATION:
             return read_segments(self.voxels, self.fields, self.path)
-        return name_values(split_values(self.voxels.values, self.voxels.grid, self.path), self.voxels.grid, labels)
+        return read_values(self.voxels, self.fields, labels, self.path)
+
+
+def _checked_against(image: Image, structure: Structure) -> Structure:
+    series = {structure.scan.series_uid if structure.scan else "", image.source.series_uid} - {""}
+    return replace(structure, flags=as_flags(structure.flags, [ANOTHER_SERIES])) if len(series) > 1 else structure
 
 
 Outlines: TypeAlias = "str | Path | sitk.Image | StructureFile | Structure | Iterable[Structure]"
@@ -94,7 +97,7 @@ def open_structures(given: Outlines) -> StructureFile:
     if isinstance(given, StructureFile):
         return given
     if isinstance(given, sitk.Image):
-        return StructureFile(Source("the SimpleITK label map"), voxels=image_in_memory(given))
+        return StructureFile(Source("the SimpleITK label map"), voxels=image_in_memory(given), fields=fields_of(given))
     if not isinstance(given, str | Path):
         held: list[Any] = list(given) if isinstance(given, Iterable) else [given]
         if not all(isinstance(structure, Structure) for structure in held):
@@ -119,7 +122,8 @@ def read_structures(
 
     Args:
         path: An RTSTRUCT or its folder, a `.seg.nrrd`, a plain label map, or structures in memory.
-        image: The scan that they were drawn on. Structures of another patient or frame of reference are refused.
+        image: The scan that they were drawn on. Structures of another patient or frame of reference are refused,
+            and those of another series are flagged.
         labels: The values of a plain label map, by name. Other values are named Label_1, Label_2 and so on.
         allow_different_patient: Whether to accept DICOM patient IDs that differ.
     """
@@ -164,6 +168,7 @@ def describe_structure(structure: Structure) -> dict[str, Any]:
         "type": structure.kind,
         "empty": structure.region.is_empty,
         "volume_cc": round(float(structure.region.volume_cc), 4),
+        "result": ("corrected" if structure.corrected else "unedited") if structure.fitted else None,
         "notes": list(structure.notes),
     }
 
@@ -198,6 +203,7 @@ def write_structures(
     *,
     labels: Labels = None,
     flags: Sequence[str] = (),
+    label: str | None = None,
     overwrite: bool = False,
 ) -> list[str]:
     """Write structures with their flags, and return notes on what the format could not hold.
@@ -208,6 +214,8 @@ def write_structures(
         path: Ends in `.dcm`, `.seg.nrrd`, `.nrrd`, `.nii.gz` or `.nii`.
         labels: Each name's value in a plain label map.
         flags: Sentences to write besides the flags that the structures carry.
+        label: What a planning system's list calls an RTSTRUCT, in at most 16 characters. By default it gives the date
+            of the scan. Other formats have no label.
         overwrite: Whether to replace an existing file. An input is never replaced.
     """
     path, structures = Path(path), list(structures)
@@ -216,15 +224,17 @@ def write_structures(
     if not structures:
         raise InputError(f"There are no structures to write to {path}.", "Choose a set that has some.")
     notes = [note for structure in structures for note in _lost_to(image.grid, structure, kind)]
+    structures = with_flags(structures, as_flags(flags))
     flags = as_flags(flags, *(structure.flags for structure in structures))
     if kind == RTSTRUCT:
-        was_checked = flags or any(structure.fitted for structure in structures)
-        write_rtstruct(structures, _original_slices(image, path), path, flags if was_checked else None, overwrite)
+        notes += write_rtstruct(structures, _original_slices(image, path), path, flags, label, overwrite)
     elif kind == SEGMENTATION:
         write_segments(structures, image.grid, path, flags, overwrite)
     else:
-        values, overlaps = paint(structures, image.grid, label_values(structures, labels), path)
-        write_volume(values, image.grid, path, flag_fields(flags), overwrite)
+        values = label_values(structures, labels)
+        painted, overlaps = paint(structures, image.grid, values, path)
+        fields = value_fields(structures, values, image.with_values(painted), flags)
+        write_volume(painted, image.grid, path, fields, overwrite)
         notes += overlaps
     return notes
 
@@ -254,6 +264,7 @@ def _original_slices(image: Image, path: Path) -> Stack:
             f"{path} would be an RTSTRUCT, which must refer to DICOM slices, but {image.source.name} is not DICOM.",
             "Give the DICOM series, or write a .seg.nrrd.",
         )
+    require_referable(stack)
     return stack
 
 

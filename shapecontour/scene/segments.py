@@ -11,7 +11,7 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 import slicer
@@ -28,7 +28,8 @@ from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 from shapecontour.io.labelmaps import filled_box
-from shapecontour.io.segnrrd import CORRECTED_TAG, KIND_TAG
+from shapecontour.io.provenance import CORRECTED_TAG, TAGS, with_tags
+from shapecontour.io.segnrrd import KIND_TAG, segment_tags
 from shapecontour.scene import space
 from shapecontour.scene.nodes import Node, as_bytes, as_text
 
@@ -44,6 +45,7 @@ class Drawn:
     labelmap: slicer.vtkOrientedImageData
     surface: vtk.vtkPolyData | None
     exact: Arrays
+    tags: Mapping[str, str]
 
     @classmethod
     def of(cls, structure: Structure, grid: Grid, keep_surface: bool) -> Drawn:
@@ -52,21 +54,23 @@ class Drawn:
         labelmap.SetImageToWorldMatrix(space.index_to_ras(grid))
         labelmap.SetExtent(*(end for cut in box[::-1] for end in (cut.start, cut.stop - 1)))
         space.fill(labelmap, mask.view(np.uint8))
+        tags = segment_tags(structure, mask, grid.crop(box))
         if not (keep_surface and mask.any()):
-            return cls(structure, labelmap, vtk.vtkPolyData() if keep_surface else None, {})
+            return cls(structure, labelmap, vtk.vtkPolyData() if keep_surface else None, {}, tags)
         mesh = structure.region.surface()
         exact = {"vertices": mesh.vertices, "triangles": mesh.triangles.astype(np.min_scalar_type(len(mesh.vertices)))}
         if structure.uncertainty is not None:
             exact["uncertainty"] = structure.uncertainty.astype(np.float32)
-        return cls(structure, labelmap, space.polydata_of(mesh), exact | _fingerprint(Voxels(mask, grid.crop(box))))
+        return cls(
+            structure, labelmap, space.polydata_of(mesh), exact | _fingerprint(Voxels(mask, grid.crop(box))), tags
+        )
 
     def segment(self, position: int) -> slicer.vtkSegment:
         segment = slicer.vtkSegment()
         segment.SetName(self.structure.name)
         segment.SetColor(np.divide(colour_of(self.structure, position), 255))
-        segment.SetTag(KIND_TAG, quote(self.structure.kind))
-        if self.structure.corrected:
-            segment.SetTag(CORRECTED_TAG, "1")
+        for name, value in self.tags.items():
+            segment.SetTag(name, value)
         segment.SetLabelValue(1)
         segment.AddRepresentation(LABELMAP, self.labelmap)
         if self.surface is not None:
@@ -94,11 +98,10 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
     """Notes what the segment holds now. The function that comes back, given its exact surface, runs on any thread."""
     segments = segmentation.GetSegmentation()
     segment, source = segments.GetSegment(segment_id), segments.GetSourceRepresentationName()
-    kind = vtk.reference("")
-    segment.GetTag(KIND_TAG, kind)
+    tags = {name: _tag(segment, name) for name in (KIND_TAG, *TAGS) if segment.HasTag(name)}
     red, green, blue = (round(255 * part) for part in segment.GetColor())
     style = Structure(
-        segment.GetName(), Contours.empty(), (red, green, blue), unquote(str(kind)), segment.HasTag(CORRECTED_TAG)
+        segment.GetName(), Contours.empty(), (red, green, blue), unquote(tags.get(KIND_TAG, "")), CORRECTED_TAG in tags
     )
     content = segment.GetRepresentation(source)
     if content is None or content.GetNumberOfPoints() == 0:
@@ -107,7 +110,7 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
         matrix, value = vtk.vtkMatrix4x4(), segment.GetLabelValue()
         content.GetImageToWorldMatrix(matrix)
         values, own_grid = space.voxels_of(content), space.grid_of(content, matrix)
-        return lambda exact: _exact_or_edited(style, Voxels(values == value, own_grid), exact)
+        return lambda exact: _exact_or_edited(style, Voxels(values == value, own_grid), exact, tags)
     if source not in (SURFACE, PLANAR):
         raise InputError(
             f"{segmentation.GetName()} is stored as a {source}.",
@@ -118,10 +121,16 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
     return lambda exact: replace(style, region=_mesh(copy)) if source == SURFACE else _from_loops(style, copy, grid)
 
 
-def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None) -> Structure:
-    if exact is None:
-        return replace(style, region=voxels)
-    style = replace(style, fitted=bool(exact))
+def _tag(segment: slicer.vtkSegment, name: str) -> str:
+    value = vtk.reference("")
+    segment.GetTag(name, value)
+    return str(value)
+
+
+def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None, tags: Mapping[str, str]) -> Structure:
+    if not exact:
+        return with_tags(replace(style, region=voxels), tags, voxels)
+    style = replace(style, fitted=True)
     now = _fingerprint(voxels)
     is_same = exact and np.array_equal(now["digest"], exact["digest"])
     if is_same and np.allclose(now["corners"], exact["corners"], atol=0.01):

@@ -58,6 +58,8 @@ class Header:
     thickness: float = 1.0
     placements: tuple[tuple[Any, ...], ...] = ()
     damaged: bool = False
+    study_uid: str = ""
+    patient_name: str = ""
 
     @property
     def frames(self) -> list[Frame]:
@@ -182,6 +184,8 @@ def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
         _first(dataset, "SliceThickness", 1.0) or 1.0,
         _placements(dataset, size[0]) if size else (),
         unidentified or (sop_class in SCAN_CLASSES and not has_pixels),
+        text(dataset, "StudyInstanceUID"),
+        text(dataset, "PatientName"),
     )
 
 

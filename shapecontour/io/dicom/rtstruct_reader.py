@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,27 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
+from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.contours_stacking import Slices, area_vectors, group_on_planes, own_spacing, stack
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import Source
 from shapecontour.io import limits
 from shapecontour.io.dicom.headers import UNDEFINED_LENGTH, numbers, parsing, read_dataset, text
-from shapecontour.io.dicom.stack import stack_of
+from shapecontour.io.dicom.stack import Stack, stack_of
+from shapecontour.io.dicom.text import flags_in
 from shapecontour.io.dicom.writer import MANUFACTURER
+from shapecontour.io.provenance import UNEDITED, Digest, with_flags, with_mark
 
 CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 SMALLEST_AREA_MM2 = 1e-6
+BY_HAND = ("SEMIAUTOMATIC", "MANUAL")
+ANOTHER_SERIES = Flag(
+    "drawn-on-another-series",
+    "These contours were drawn on another series, and the organs may have moved between them.",
+)
 FEWER = "Export only the structures that you need."
 
 
@@ -31,7 +40,9 @@ class Roi:
     name: str
     colour: tuple[int, int, int] | None
     kind: str
-    corrected: bool
+    algorithm: str
+    mark: str
+    flags: tuple[Flag, ...]
     frame_of_reference: str
     loops: list[np.ndarray]
     notes: tuple[str, ...]
@@ -44,10 +55,21 @@ class StructureSet:
     path: Path
     patient_id: str
     manufacturer: str
-    description: str
-    references: frozenset[str]
-    """The UIDs of its frames of reference, series and slices."""
+    flags: tuple[Flag, ...]
+    series_uids: frozenset[str]
+    slice_uids: frozenset[str]
     rois: tuple[Roi, ...]
+
+    @property
+    def references(self) -> frozenset[str]:
+        """The UIDs of its frames of reference, series and slices."""
+        return self.series_uids | self.slice_uids | self.frames_of_reference
+
+    @property
+    def scan(self) -> Source:
+        """As much as it says of the scan that it was drawn on."""
+        frame, series = (min(uids) if len(uids) == 1 else "" for uids in (self.frames_of_reference, self.series_uids))
+        return Source(f"the scan of {self.path}", (), "", self.patient_id, "", frame, series)
 
     @property
     def frames_of_reference(self) -> set[str]:
@@ -86,31 +108,41 @@ def read_structure_set(path: Path) -> StructureSet:
             )
             for number in roi_numbers
         )
-        references = {roi.frame_of_reference for roi in rois}
-        for frame in frames:
-            for study in frame.get("RTReferencedStudySequence") or []:
-                for series in study.get("RTReferencedSeriesSequence") or []:
-                    references.add(text(series, "SeriesInstanceUID"))
-        for contour in (listed[0] for listed in contours.values() if listed):
-            references |= {text(item, "ReferencedSOPInstanceUID") for item in contour.get("ContourImageSequence") or []}
+        flags = flags_in(text(dataset, "StructureSetDescription"))
+        if text(dataset, "Manufacturer") == MANUFACTURER and "ManufacturerModelName" not in dataset:
+            # The first release wrote no marks, and called every unedited result AUTOMATIC.
+            rois = tuple(
+                replace(roi, mark=roi.mark or UNEDITED) if roi.algorithm == "AUTOMATIC" else roi for roi in rois
+            )
+        series = [
+            one
+            for frame in frames
+            for study in frame.get("RTReferencedStudySequence") or []
+            for one in study.get("RTReferencedSeriesSequence") or []
+        ]
+        referring = [*series, *(listed[0] for listed in contours.values() if listed)]
+        slices = [item for one in referring for item in one.get("ContourImageSequence") or []]
         return StructureSet(
             path,
             text(dataset, "PatientID"),
             text(dataset, "Manufacturer"),
-            text(dataset, "StructureSetDescription"),
-            frozenset(references - {""}),
+            flags or as_flags(*(roi.flags for roi in rois)),
+            frozenset(text(one, "SeriesInstanceUID") for one in series) - {""},
+            frozenset(text(item, "ReferencedSOPInstanceUID") for item in slices) - {""},
             rois,
         )
 
 
 def structures_of(structure_set: StructureSet, image: Image | None = None) -> list[Structure]:
     """The set's ROIs as solids, matched to the slices of `image` if there is one."""
-    slices, foreign = None, []
+    slices, foreign, scan, misplaced = None, [], structure_set.scan, False
     if image is not None:
         foreign = _foreign_rois(structure_set, image)
         original = stack_of(image.source)
         own = (original.normal, original.heights) if original else (image.grid.directions[0], image.grid.slice_heights)
         slices = Slices(*own)
+        misplaced = _refers_to_another_series(structure_set, image.source, original)
+        scan = image.source if image.source.series_uid else scan
     drawings = {
         roi: group_on_planes(roi.loops, slices) for roi in structure_set.rois if roi.loops and roi not in foreign
     }
@@ -125,8 +157,27 @@ def structures_of(structure_set: StructureSet, image: Image | None = None) -> li
             cause = "belongs to another frame of reference" if roi in foreign else "is not drawn on parallel planes"
             notes = [f"{cause}, and was left empty"]
         said = tuple(f"{roi.name}: {note}." for note in (*roi.notes, *notes))
-        structures.append(Structure(roi.name, region, roi.colour, roi.kind, roi.corrected, notes=said))
-    return structures
+        structure = Structure(roi.name, region, roi.colour, roi.kind, notes=said, flags=roi.flags, scan=scan)
+        structures.append(_with_origin(structure, roi))
+    if not any(roi.flags for roi in structure_set.rois):
+        structures = with_flags(structures, structure_set.flags)
+    return with_flags(structures, [ANOTHER_SERIES]) if misplaced else structures
+
+
+def _with_origin(structure: Structure, roi: Roi) -> Structure:
+    marked = with_mark(structure, roi.mark, lambda: Digest.of_loops(roi.loops))
+    if marked.fitted:
+        return replace(marked, corrected=marked.corrected or roi.algorithm in BY_HAND)
+    return replace(structure, algorithm=roi.algorithm)
+
+
+def _refers_to_another_series(structure_set: StructureSet, scan: Source, original: Stack | None) -> bool:
+    """A re-scan often keeps the frame of reference. Anonymisers may change one kind of UID and miss the other."""
+    if not scan.series_uid or scan.series_uid in structure_set.series_uids:
+        return False
+    if original and structure_set.slice_uids:
+        return structure_set.slice_uids.isdisjoint(frame.file.sop_instance for frame in original.frames)
+    return bool(structure_set.series_uids)
 
 
 def _foreign_rois(structure_set: StructureSet, image: Image) -> list[Roi]:
@@ -197,7 +248,9 @@ def _roi(
         name,
         (colour[0], colour[1], colour[2]) if len(colour) == 3 else None,
         text(observed, "RTROIInterpretedType"),
-        text(declared, "ROIGenerationAlgorithm") in ("SEMIAUTOMATIC", "MANUAL"),
+        text(declared, "ROIGenerationAlgorithm"),
+        text(declared, "ROIGenerationDescription"),
+        flags_in(text(declared, "ROIDescription")),
         text(declared, "ReferencedFrameOfReferenceUID") or default_frame,
         kept,
         tuple(f"skipped {count} {things}" for things, count in skipped.items() if count),

@@ -2,102 +2,151 @@
 
 from __future__ import annotations
 
+import re
 import struct
-import warnings
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from pydicom import uid
-from pydicom.charset import convert_encodings
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
 from shapecontour.core.flags import Flag
-from shapecontour.core.organs import KNOWN, colour_of, standard_name
+from shapecontour.core.organs import colour_of, plain
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours_keyholes import with_keyholes
-from shapecontour.io.dicom.headers import Frame, parsing, read_dataset
+from shapecontour.geometry.source import Source
+from shapecontour.io.dicom.headers import Frame, parsing, read_dataset, text
 from shapecontour.io.dicom.stack import Stack
-from shapecontour.io.dicom.writer import MANUFACTURER, UTF8, dataset_of, derived_uid, save
+from shapecontour.io.dicom.text import fitted, flags_text, unique_names
+from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, derived_uid, in_study_of, save
 from shapecontour.io.picking import LEAVE_OUT
+from shapecontour.io.provenance import Digest, mark_of
 
-ALWAYS_COPIED = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
-    *("StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PositionReferenceIndicator"),
-)
-COPIED_IF_PRESENT = ("SpecificCharacterSet", "IssuerOfPatientID", "StudyDescription")
 DETACHED_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
-LONGEST_NAME, LONGEST_DESCRIPTION = 64, 1024
+DATES = (("SeriesDate", "SeriesTime"), ("AcquisitionDate", "AcquisitionTime"), ("StudyDate", "StudyTime"))
+LONGEST_LABEL = 16
 WHOLE_DIGITS, DECIMALS = 5, 3
-CHECK = "CHECK: "
 ITEM = 0xFFFEE000
+ALGORITHMS = ("AUTOMATIC", "SEMIAUTOMATIC", "MANUAL")
+KINDS_BY_NAME = {"ptv": "PTV", "ctv": "CTV", "itv": "CTV", "gtv": "GTV", "body": "EXTERNAL", "external": "EXTERNAL"}
+Planes = list[list[np.ndarray]]
+"""The loops on each slice."""
+
+
+def require_referable(stack: Stack) -> None:
+    """Refuse a series whose UIDs would not tell a planning system where each contour belongs."""
+    files = {frame.file for frame in stack.frames}
+    if not (stack.source.frame_of_reference and stack.source.study_uid):
+        raise InputError(f"{stack.source.name} has no frame of reference or study UID.", "Write a .seg.nrrd instead.")
+    if len({file.sop_instance for file in files if file.sop_class} - {""}) < len(files):
+        raise InputError(
+            f"The slices of {stack.source.name} do not each have a UID of their own, so an RTSTRUCT cannot refer to "
+            "them.",
+            "Export or anonymise the series again, or write a .seg.nrrd instead.",
+        )
 
 
 def write_rtstruct(
     structures: Sequence[Structure],
     stack: Stack,
     path: Path,
-    flags: Sequence[Flag] | None = None,
+    flags: Sequence[Flag] = (),
+    label: str | None = None,
     overwrite: bool = False,
-) -> None:
-    first = stack.frames[0].file
-    with parsing(first.path):
-        scan = read_dataset(first.path, stop_before_pixels=True)
-        copied = {keyword: scan.get(keyword) for keyword in ALWAYS_COPIED}
-        copied |= {keyword: scan.get(keyword) for keyword in COPIED_IF_PRESENT if scan.get(keyword)}
-    if not (first.frame_of_reference and copied["StudyInstanceUID"]):
-        raise InputError(f"{stack.source.name} has no frame of reference or study UID.", "Write a .seg.nrrd instead.")
+) -> list[str]:
+    """Returns notes on the names that had to change."""
+    with parsing(stack.frames[0].file.path):
+        scan = read_dataset(stack.frames[0].file.path, stop_before_pixels=True)
+    listing = _listing(scan, label)
     references = [_image_reference(frame) for frame in stack.frames]
-    contours = [_contour_sequence(structure, stack, references, path) for structure in structures]
-    names = [_fitted(structure.name.replace("\\", "/"), LONGEST_NAME) for structure in structures]
-    description = "" if flags is None else _description(flags)
-    if not _can_encode("".join([*names, description]), copied.get("SpecificCharacterSet")):
-        copied["SpecificCharacterSet"] = UTF8
-    looks = [
-        (colour_of(structure, at), _kind(structure), structure.corrected) for at, structure in enumerate(structures)
-    ]
-    content = derived_uid(first.series_uid, repr((names, looks, description)), *references, *contours)
-    with warnings.catch_warnings(action="ignore"):
-        dataset = dataset_of(
-            **copied,
-            SOPClassUID=uid.RTStructureSetStorage,
-            SOPInstanceUID=content,
-            Modality="RTSTRUCT",
-            SeriesInstanceUID=derived_uid(content, "series"),
-            SeriesNumber=1,
-            SeriesDescription=f"{MANUFACTURER} contours",
-            InstanceNumber=1,
-            OperatorsName=None,
-            StructureSetLabel=MANUFACTURER,
-            StructureSetDescription=description,
-            StructureSetDate=None,
-            StructureSetTime=None,
-            ApprovalStatus="UNAPPROVED",
-            ReferencedFrameOfReferenceSequence=[_frame_reference(scan, references)],
-            StructureSetROISequence=[],
-            ROIContourSequence=[],
-            RTROIObservationsSequence=[],
-        )
-    for number, (name, (colour, kind, corrected), sequence) in enumerate(zip(names, looks, contours, strict=True), 1):
-        dataset.StructureSetROISequence.append(
-            dataset_of(
-                ROINumber=number,
-                ReferencedFrameOfReferenceUID=scan.FrameOfReferenceUID,
-                ROIName=name,
-                ROIGenerationAlgorithm="SEMIAUTOMATIC" if corrected else "AUTOMATIC",
-            )
-        )
-        drawn = dataset_of(ReferencedROINumber=number, ROIDisplayColor=[int(part) for part in colour])
-        dataset.ROIContourSequence.append(_with_encoded(drawn, "ContourSequence", sequence))
+    names = unique_names([structure.name for structure in structures])
+    description = flags_text(flags) or ("No flags." if any(structure.fitted for structure in structures) else "")
+    texts = [*names, description, *(flags_text(each.flags) for each in structures), listing["StructureSetLabel"]]
+    dataset = in_study_of(
+        scan,
+        texts,
+        **listing,
+        SOPClassUID=uid.RTStructureSetStorage,
+        Modality="RTSTRUCT",
+        ManufacturerModelName=MANUFACTURER,
+        InstanceNumber=1,
+        OperatorsName=None,
+        StructureSetDescription=description,
+        ApprovalStatus="UNAPPROVED",
+        ReferencedFrameOfReferenceSequence=[_frame_reference(stack.source, references)],
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
+    )
+    for number, (name, structure) in enumerate(zip(names, structures, strict=True), 1):
+        planes = _loops_on_slices(structure, stack, path)
+        dataset.StructureSetROISequence.append(_declaration(number, name, structure, planes, stack.source))
+        drawn = dataset_of(ReferencedROINumber=number, ROIDisplayColor=list(map(int, colour_of(structure, number - 1))))
+        dataset.ROIContourSequence.append(_with_encoded(drawn, "ContourSequence", _contours(planes, references)))
         dataset.RTROIObservationsSequence.append(
             dataset_of(
-                ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType=kind, ROIInterpreter=None
+                ObservationNumber=number,
+                ReferencedROINumber=number,
+                RTROIInterpretedType=_kind(structure),
+                ROIInterpreter=None,
             )
         )
+    dataset.SOPInstanceUID = content_uid(dataset)
+    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
     save(dataset, path, overwrite)
+    return [
+        f"{structure.name}: was written as {name}, since the names in an RTSTRUCT must be short, plain and unique."
+        for name, structure in zip(names, structures, strict=True)
+        if name != structure.name.strip()
+    ]
+
+
+def _listing(scan: Dataset, label: str | None) -> dict[str, str]:
+    """What a planning system's list shows of the set. It follows from the scan, so that each day's differs."""
+    dates = [(text(scan, date), text(scan, time).replace(":", "")[:6]) for date, time in DATES]
+    date, time = next((pair for pair in dates if re.fullmatch(r"\d{8}", pair[0])), ("", ""))
+    time = time if re.fullmatch(r"(\d\d){1,3}", time) else ""
+    # Two scans of one day may share the study's time, and an anonymiser may have given all scans one date.
+    ending = time[:4] if len(time) >= 4 and any(date and pair[1] == time for pair in dates[:2]) else ""
+    ending = ending or f"{zlib.crc32(text(scan, 'SeriesInstanceUID').encode()) % 2**16:04X}"
+    label = (label or "").strip() or " ".join(filter(None, ("SC", date, ending)))
+    if label != fitted(label, LONGEST_LABEL) or "\\" in label:
+        raise InputError(
+            f"The label {label!r} does not fit an RTSTRUCT, which takes {LONGEST_LABEL} characters, fewer with "
+            "accents, and no backslash.",
+            "Choose a shorter, plainer one.",
+        )
+    own_number = "".join(filter(str.isdecimal, text(scan, "SeriesNumber")))[-2:]
+    time = time.ljust(6, "0") if date else ""
+    return {
+        "StructureSetLabel": label,
+        "StructureSetName": label,
+        "SeriesDescription": f"{MANUFACTURER} {label.removeprefix('SC ')}",
+        "SeriesNumber": str(int(f"{date[4:] or 99}{own_number:0>2}")),
+        **dict.fromkeys(("StructureSetDate", "SeriesDate"), date),
+        **dict.fromkeys(("StructureSetTime", "SeriesTime"), time),
+    }
+
+
+def _declaration(number: int, name: str, structure: Structure, planes: Planes, scan: Source) -> Dataset:
+    remarks = {
+        "ROIDescription": flags_text(structure.flags),
+        "ROIGenerationDescription": mark_of(
+            structure, lambda: Digest.of_loops([loop.round(DECIMALS) for plane in planes for loop in plane])
+        ),
+    }
+    return dataset_of(
+        ROINumber=number,
+        ReferencedFrameOfReferenceUID=scan.frame_of_reference,
+        ROIName=name,
+        ROIGenerationAlgorithm=_algorithm(structure),
+        **{keyword: remark for keyword, remark in remarks.items() if remark},
+    )
 
 
 def decimal_strings(loops: Sequence[np.ndarray]) -> list[bytes]:
@@ -117,26 +166,18 @@ def decimal_strings(loops: Sequence[np.ndarray]) -> list[bytes]:
 
 
 def _kind(structure: Structure) -> str:
-    return structure.kind or ("ORGAN" if standard_name(structure.name) in KNOWN else "")
+    """IHE-RO wants a type for every structure."""
+    if re.fullmatch(r"[A-Z0-9_ ]{1,16}", own := structure.kind.strip().upper()):
+        return own
+    return next((kind for start, kind in KINDS_BY_NAME.items() if plain(structure.name).startswith(start)), "ORGAN")
 
 
-def _description(flags: Sequence[Flag]) -> str:
-    """When the flags are too long for the attribute, their sentences are shortened so that every code is kept."""
-    for longest in range(LONGEST_DESCRIPTION, 3, -4):
-        listed = " ".join(f"{CHECK}{_fitted(flag.replace(CHECK, ''), longest)} {flag.tag}" for flag in flags)
-        if len(listed.encode()) <= LONGEST_DESCRIPTION:
-            break
-    return _fitted(listed, LONGEST_DESCRIPTION) or "No flags."
-
-
-def _fitted(text: str, most_bytes: int) -> str:
-    encoded = "".join(c if c.isprintable() else " " for c in text).encode()
-    return encoded.decode() if len(encoded) <= most_bytes else encoded[: most_bytes - 3].decode(errors="ignore") + "..."
-
-
-def _can_encode(text: str, character_set: str | None) -> bool:
-    encoding = convert_encodings(character_set)[0] if character_set else "ascii"
-    return text.encode(encoding, "replace").decode(encoding) == text
+def _algorithm(structure: Structure) -> str:
+    if structure.corrected and structure.algorithm != "MANUAL":
+        return "SEMIAUTOMATIC"
+    if structure.fitted:
+        return "AUTOMATIC"
+    return structure.algorithm if structure.algorithm in ALGORITHMS else "MANUAL"
 
 
 # The contours are encoded here, as implicit VR little endian, since pydicom needs several objects for each number.
@@ -159,38 +200,40 @@ def _image_reference(frame: Frame) -> bytes:
     return _element(ITEM, uids + (_element(0x00081160, b"%d" % (frame.index + 1)) if file.size[0] > 1 else b""))
 
 
-def _contour_sequence(structure: Structure, stack: Stack, references: Sequence[bytes], path: Path) -> bytes:
+def _loops_on_slices(structure: Structure, stack: Stack, path: Path) -> Planes:
     if structure.region.is_empty:
-        return b""
-    planes = structure.region.outlines(stack.normal, stack.heights)
-    loops = [
-        (reference, loop)
-        for reference, plane in zip(references, planes, strict=True)
-        for loop in with_keyholes(plane, stack.normal)
-    ]
-    if not loops:
+        return [[] for _ in stack.frames]
+    planes = [with_keyholes(plane, stack.normal) for plane in structure.region.outlines(stack.normal, stack.heights)]
+    if not any(planes):
         raise InputError(
             f"{structure.name} crosses no slice of {stack.source.name}, so {path} would lose it.",
             "Choose the scan that it was drawn on.",
             LEAVE_OUT,
         )
+    return planes
+
+
+def _contours(planes: Planes, references: Sequence[bytes]) -> bytes:
+    loops = [(reference, loop) for reference, plane in zip(references, planes, strict=True) for loop in plane]
+    coordinates = decimal_strings([loop for _, loop in loops]) if loops else []
     return b"".join(
         _element(
             ITEM,
             _element(0x30060016, reference)  # ContourImageSequence
             + _element(0x30060042, b"CLOSED_PLANAR")  # ContourGeometricType
             + _element(0x30060046, b"%d" % len(loop))  # NumberOfContourPoints
-            + _element(0x30060050, coordinates),  # ContourData
+            + _element(0x30060048, b"%d" % (index + 1))  # ContourNumber
+            + _element(0x30060050, coordinates[index]),  # ContourData
         )
-        for (reference, loop), coordinates in zip(loops, decimal_strings([loop for _, loop in loops]), strict=True)
+        for index, (reference, loop) in enumerate(loops)
     )
 
 
-def _frame_reference(scan: Dataset, references: Sequence[bytes]) -> Dataset:
-    series = dataset_of(SeriesInstanceUID=scan.SeriesInstanceUID)
+def _frame_reference(scan: Source, references: Sequence[bytes]) -> Dataset:
+    series = dataset_of(SeriesInstanceUID=scan.series_uid)
     study = dataset_of(
         ReferencedSOPClassUID=DETACHED_STUDY_CLASS,
-        ReferencedSOPInstanceUID=scan.StudyInstanceUID,
+        ReferencedSOPInstanceUID=scan.study_uid,
         RTReferencedSeriesSequence=[_with_encoded(series, "ContourImageSequence", b"".join(references))],
     )
-    return dataset_of(FrameOfReferenceUID=scan.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+    return dataset_of(FrameOfReferenceUID=scan.frame_of_reference, RTReferencedStudySequence=[study])

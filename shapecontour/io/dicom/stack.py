@@ -70,6 +70,8 @@ def arrange(series: Series) -> Stack:
         first.frame_of_reference,
         first.series_uid,
         tuple(_gap_notes(corners[:, 0])),
+        first.study_uid,
+        first.patient_name,
     )
     return Stack(tuple(frames), grid, is_even, source)
 

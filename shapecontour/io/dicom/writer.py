@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import uuid
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,13 +12,23 @@ import numpy as np
 from pydicom import uid
 from pydicom.charset import convert_encodings, default_encoding
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_dataset
+from pydicom.tag import Tag
 
 from shapecontour import __version__
 from shapecontour.geometry.image import Image
+from shapecontour.io.dicom.headers import text
+from shapecontour.io.dicom.text import can_encode
 from shapecontour.io.output import atomic_write
 
 MANUFACTURER = "ShapeContour"
 UTF8 = "ISO_IR 192"
+ALWAYS_COPIED = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
+    *("StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PositionReferenceIndicator"),
+)
+COPIED_IF_PRESENT = ("IssuerOfPatientID", "StudyDescription")
 
 
 def derived_uid(*parts: bytes | str) -> str:
@@ -25,16 +36,42 @@ def derived_uid(*parts: bytes | str) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-    return f"2.25.{int.from_bytes(digest.digest()[:16])}"
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, digest.hexdigest()).int}"
+
+
+def content_uid(dataset: Dataset) -> str:
+    """A UID that follows from every attribute of the dataset, and from the release that writes it."""
+    encoded = DicomBytesIO()
+    encoded.is_little_endian = encoded.is_implicit_VR = True
+    with warnings.catch_warnings(action="ignore"):
+        write_dataset(encoded, dataset)
+    return derived_uid(__version__, encoded.getvalue())
 
 
 def dataset_of(**attributes: object) -> Dataset:
     dataset = Dataset()
-    for keyword, value in attributes.items():
-        setattr(dataset, keyword, value)
+    with warnings.catch_warnings(action="ignore"):  # What is copied from a scan need not conform.
+        for keyword, value in attributes.items():
+            setattr(dataset, keyword, value)
     # Told that the encoding stays as it is, pydicom copies elements that are already encoded and does not parse them.
     character_set = dataset.get("SpecificCharacterSet")
     dataset.set_original_encoding(True, True, convert_encodings(character_set) if character_set else default_encoding)
+    return dataset
+
+
+def in_study_of(scan: Dataset, texts: Iterable[str], **attributes: object) -> Dataset:
+    """A dataset with the scan's patient, study and frame of reference, in a character set that holds `texts` too."""
+    # Taken before anything decodes them, so that the patient's name keeps its very bytes.
+    as_stored = {keyword: scan.get_item(Tag(keyword)) for keyword in (*ALWAYS_COPIED, *COPIED_IF_PRESENT)}
+    with warnings.catch_warnings(action="ignore"):
+        decoded = {keyword: value for keyword in as_stored if (value := text(scan, keyword))}
+        character_set = scan.get("SpecificCharacterSet")
+    attributes = dict.fromkeys(ALWAYS_COPIED) | attributes
+    if not all(can_encode(one, character_set) for one in texts):
+        return dataset_of(SpecificCharacterSet=UTF8, **attributes | decoded)
+    dataset = dataset_of(**attributes | ({"SpecificCharacterSet": character_set} if character_set else {}))
+    for keyword in decoded:
+        dataset[Tag(keyword)] = as_stored[keyword]
     return dataset
 
 
@@ -59,7 +96,7 @@ def write_series(
     """One file for each slice, with values rounded to 16-bit integers. `modality` is CT or MR, `date` YYYYMMDD."""
     grid = image.grid
     pixels = np.rint(image.values.astype(np.float32)).clip(-(2**15), 2**15 - 1).astype("<i2")
-    series = derived_uid(pixels.tobytes(), grid.corners().tobytes(), modality, patient_id, date)
+    series = derived_uid(pixels.tobytes(), grid.corners().tobytes(), modality, patient_id, patient_name, date)
     of_modality: dict[str, object] = {"RescaleIntercept": 0, "RescaleSlope": 1, "KVP": None, "AcquisitionNumber": None}
     if modality != "CT":
         unknown = ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength")
