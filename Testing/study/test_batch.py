@@ -141,3 +141,15 @@ def test_a_batch_runs_on_a_dask_cluster(days, model, cohort, command, tmp_path):
         report = command("batch", "distmatch", table, *options)
         assert cluster.scheduler.n_tasks == 2
     assert report["counts"] == {"done": 1, "refused": 1}
+
+
+@pytest.mark.parametrize("has_marker", [True, False])
+def test_one_method_never_replaces_the_others_results(days, model, pairs, cohort, tmp_path, has_marker):
+    table, out = cohort({"patient": "A", "ct": days[1]["ct"], "mri": pairs[0]["mri"]}), tmp_path / "out"
+    study.batch(table, out, study.DailyBatch(model=model, method="mean"))
+    if not has_marker:
+        (out / ".shapecontour/method").unlink()
+    before = {path: path.read_bytes() for path in out.glob("[!.]*")}
+    with pytest.raises(InputError, match="holds the results of a batch of distmatch"):
+        study.batch(table, out, study.LinkedBatch())
+    assert {path: path.read_bytes() for path in out.glob("[!.]*")} == before

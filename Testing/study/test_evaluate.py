@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image as Pillow
 
-from shapecontour import linked, study
+from shapecontour import distmatch, linked, study
 from shapecontour.core.progress import run_steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import read_cohort
+from shapecontour.io.images import read_image
+from shapecontour.io.volumes import write_volume
 from shapecontour.study.shape_curves import mean_curve
 
 ODD_NAME = '=O\'Neil <b>"007"</b> & Co'
@@ -36,7 +38,7 @@ def run(table, plan, **options):
 
 @pytest.fixture(scope="module")
 def course(days, tmp_path_factory):
-    """Leave-one-out on a planning day, two good days, a lost one and one without contours."""
+    """A planning day, two good days, a lost one and one without contours."""
     table, name = tmp_path_factory.mktemp("study") / "course.csv", ODD_NAME.replace('"', '""')
     cells = [*(day.values() for day in days[:3]), ("lost.nii", "lost.dcm"), (days[3]["ct"], "")]
     table.write_text("patient,ct,ct_structures\n" + "".join(f'"{name}",{ct},{contours}\n' for ct, contours in cells))
@@ -48,7 +50,8 @@ def course(days, tmp_path_factory):
 
 def test_the_fit_beats_the_unfitted_mean_and_a_lost_case_is_counted(course):
     found = {(each.structure, each.method): each for each in course.summaries()}
-    assert len(found) == 9 and all((each.scored, each.cases) == (2, 3) for each in found.values())
+    assert len(found) == 9
+    assert all((each.scored, each.cases) == ((1, 2) if each.method == "global" else (2, 3)) for each in found.values())
     for organ in ("Prostate", "Rectum", "Bladder"):
         fitted = found[organ, "regional"]
         assert fitted.dice > max(0.85, found[organ, "mean"].dice)
@@ -56,12 +59,12 @@ def test_the_fit_beats_the_unfitted_mean_and_a_lost_case_is_counted(course):
     assert "Rows without contours took no part: line 6." in course.notes
 
 
-def test_a_score_is_what_the_commands_give_without_that_day(course, days, command, read_csv, tmp_path):
+def test_a_score_is_what_the_commands_give_from_the_earlier_days(course, days, command, read_csv, tmp_path):
     model, out = tmp_path / "m.model", tmp_path / "day1.seg.nrrd"
-    command("distmatch", "train", "--case", *days[0].values(), "--case", *days[2].values(), "--out", model)
-    command("distmatch", "segment", days[1]["ct"], "--model", model, "--out", out)
-    compared = command("compare", out, days[1]["ct_structures"], "--image", days[1]["ct"])["structures"]
-    rows = [row for row in read_csv(course.scores) if (row["line"], row["method"]) == ("3", "regional")]
+    command("distmatch", "train", "--case", *days[0].values(), "--case", *days[1].values(), "--out", model)
+    command("distmatch", "segment", days[2]["ct"], "--model", model, "--out", out)
+    compared = command("compare", out, days[2]["ct_structures"], "--image", days[2]["ct"])["structures"]
+    rows = [row for row in read_csv(course.scores) if (row["line"], row["method"]) == ("4", "regional")]
     assert {row["patient"] for row in rows} == {f"'{ODD_NAME}"}
     for measure in ("dice", "hausdorff_mm"):
         expected = {name: scores[measure] for name, scores in compared.items()}
@@ -97,7 +100,7 @@ def test_a_mode_brings_the_model_nearer_to_an_unseen_day(course):
 
 def test_an_earlier_report_is_refused_before_any_work(course):
     with pytest.raises(InputError, match="already exists"):
-        next(study.evaluate(course.report.parents[1] / "course.csv", course.report.parent, study.DailyValidation()))
+        (study.evaluate(course.report.parents[1] / "course.csv", course.report.parent, study.DailyValidation()))
 
 
 def test_a_population_model_is_tested_on_the_other_patient(days, other_patient, cohort, command, tmp_path):
@@ -148,3 +151,25 @@ def test_a_ct_model_borrows_nothing_and_says_that_it_was_given_the_centre(pairs,
     result = run(cohort(*pairs), study.LinkedValidation(kinds=("ct",)))
     assert [(each.method, each.scored) for each in result.summaries()] == [("intensity", 4), ("mean", 4)]
     assert ["given the centroid" in caution for caution in result.cautions] == [True]
+
+
+def test_a_training_scan_is_known_when_converted_reoriented_or_cropped(days, cohort, tmp_path):
+    image = read_image(days[0]["ct"])
+    copies = {
+        "float": image.with_values(image.values.astype(np.float32)),
+        "turned": image.transposed((1, 2, 0)).crop((slice(None, None, -1),) * 3),
+        "cropped": image.crop((slice(2, None), slice(5, None), slice(9, -9))),
+    }
+    rows = [{"patient": "A", **days[0]}]
+    for name, copy in copies.items():
+        write_volume(np.ascontiguousarray(copy.values), copy.grid, tmp_path / f"{name}.nrrd")
+        rows.append(rows[0] | {"ct": tmp_path / f"{name}.nrrd"})
+    result = run(cohort(*rows), study.DailyValidation())
+    assert {trial.failure.message[:32] for trial in result.trials} == {"This is the same scan as line 2,"}
+
+
+def test_our_own_unedited_result_is_no_reference(days, model, cohort, tmp_path):
+    distmatch.segment(days[1]["ct"], model).save(own := tmp_path / "own.seg.nrrd")
+    rows = [{"patient": "A", **days[0]}, {"patient": "A", "ct": days[1]["ct"], "ct_structures": own}]
+    result = run(cohort(*rows), study.DailyValidation(allow_flagged=True))
+    assert result.trials and all("nobody has edited them" in trial.failure.message for trial in result.trials)

@@ -34,14 +34,14 @@ def register(commands: options.Commands) -> None:
     linked.add_argument(
         "--appearance", choices=("shipped", "own"), help="own learns it in each fold, in minutes (default: shipped)"
     )
-    linked.add_argument("--route", choices=("carried", "linked", "unchanged"), help="as in `lssm segment`")
+    linked.add_argument("--route", choices=("carried", "linked", "unchanged"), help="default: linked where possible")
 
     for parser in (daily, linked):
         options.add_roi(parser)
         options.add_flag_override(parser)
         scheme = parser.add_mutually_exclusive_group()
         scheme.add_argument(
-            "--folds", type=whole_number, default=10, metavar="K", help="default: 10, leave-one-out for up to 10 cases"
+            "--folds", type=whole_number, metavar="K", help="default: 10 across patients; a patient's own days in order"
         )
         scheme.add_argument("--leave-one-out", action="store_true", help="as many folds as cases")
         if parser is daily:
@@ -67,7 +67,7 @@ def _linked(arguments: argparse.Namespace) -> Report:
 def _run(plan: Validation, arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    folds = None if arguments.leave_one_out else arguments.folds
+    folds = None if arguments.leave_one_out else arguments.folds or "auto"
     with executor_for(arguments) as executor:
         result = study.evaluate(arguments.cohort, arguments.out, plan, folds=folds, **how(arguments, executor))
     header, *rows = result.overview()

@@ -67,12 +67,8 @@ def fused(
 ) -> Steps[Fusion]:
     if fit:
         review.require_on_scans(fit.used, planning_mri or mri, ct)
-    flags: list[str] = list(fit.flags if fit else ())
-    scans, to_diagnostic = Scans.of(mri, ct, gland), np.eye(4)
-    if planning_mri:
-        to_diagnostic, correlation = yield from portion(align_mris(planning_mri, mri), 0.0, 0.25)
-        flags += [*planning_mri.source.notes, *review.two_mris(to_diagnostic, correlation)]
-        scans = scans.through(planning_mri, np.linalg.inv(to_diagnostic))
+    scans, to_diagnostic, flags = yield from _scans(mri, ct, planning_mri, gland)
+    flags = [*(fit.flags if fit else ()), *flags]
     # Even a spline that is to stay as it is gets a second opinion from the images.
     steps = register(scans, fit.rigid, fit.used if refine else None) if fit else register_from_anywhere(scans)
     match = yield from portion(steps, 0.25, 0.95)
@@ -105,9 +101,26 @@ def fused(
     return Fusion(transform, jacobians, as_flags(flags), pairs)
 
 
-def reviewed(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> Steps[Fusion]:
+def reviewed(
+    transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None, planning_mri: Image | None = None
+) -> Steps[Fusion]:
+    """A transform from elsewhere, checked against what the images say, the planning MRI's too if there is one."""
     jacobians = require_usable(transform, mri, ct, "The transform")
-    scans, shared = Scans.of(mri, ct, gland), shared_points(transform, mri, ct)
-    match = yield from register(scans, rigid_fit(shared, to_mri(shared, transform)), None)
-    flags = review.images(match, scans) + review.second_opinion(transform, match, scans)
+    scans, to_diagnostic, flags = yield from _scans(mri, ct, planning_mri, gland)
+    to_wide = followed_by(transform, np.linalg.inv(to_diagnostic)) if planning_mri else transform
+    shared = shared_points(transform, mri, ct)
+    match = yield from portion(register(scans, rigid_fit(shared, to_mri(shared, to_wide)), None), 0.25, 1.0)
+    flags += [*review.images(match, scans), *review.second_opinion(to_wide, match, scans)]
     return Fusion(transform, jacobians, as_flags(flags, review.outcome(transform, mri, ct, gland)))
+
+
+def _scans(
+    mri: Image, ct: Image, planning_mri: Image | None, gland: Region | None
+) -> Steps[tuple[Scans, np.ndarray, list[Flag]]]:
+    """The scans to register, the matrix from the wider MRI's points to those of `mri`, and the flags on that."""
+    scans = Scans.of(mri, ct, gland)
+    if not planning_mri:
+        return scans, np.eye(4), []
+    to_diagnostic, correlation = yield from portion(align_mris(planning_mri, mri), 0.0, 0.25)
+    flags = as_flags(planning_mri.source.notes, review.two_mris(to_diagnostic, correlation))
+    return scans.through(planning_mri, np.linalg.inv(to_diagnostic)), to_diagnostic, list(flags)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -33,7 +35,8 @@ class GlandFit:
     shape: Shape
     """The model's nearest shape, which the surface may leave."""
     uncertainty: np.ndarray
-    flags: tuple[Flag, ...]
+    flags_of: Callable[[Mesh], tuple[Flag, ...]]
+    """The reasons to check this surface, or a corrected one."""
 
 
 def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[GlandFit]:
@@ -53,13 +56,15 @@ def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | No
             _fit_intensities(model, mri, points.mean(0) if centre is None else centre), 0.6, 1
         )
         surface = shape.surface()
-    metrics = review.QualityMetrics.of(surface, shape, prediction, mri, centre)
-    return GlandFit(surface, shape, review.uncertainty(surface, log_odds), tuple(metrics.flags()))
+    flags_of = partial(review.flags_on_mri, shape=shape, prediction=prediction, mri=mri, centre=centre)
+    return GlandFit(surface, shape, review.uncertainty(surface, log_odds), flags_of)
 
 
 def fit_ct(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[GlandFit]:
     shape, log_odds = yield from _fit_intensities(model, ct, centre)
-    return GlandFit(shape.surface(), shape, review.uncertainty(shape.surface(), log_odds), (review.CT_ALONE,))
+    return GlandFit(
+        shape.surface(), shape, review.uncertainty(shape.surface(), log_odds), lambda surface: (review.CT_ALONE,)
+    )
 
 
 def _fit_intensities(model: LinkedModel, scan: Image, centre: np.ndarray) -> Steps[tuple[Shape, Image]]:

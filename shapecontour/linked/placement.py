@@ -38,7 +38,7 @@ class Placement:
     def fusion(self, mri: Image, gland: Mesh) -> Steps[fusion.Fusion]:
         """The given transform as checked against the images, or else a new one."""
         if self.transform is not None:
-            return pipeline.reviewed(self.transform, mri, self.ct, gland)
+            return pipeline.reviewed(self.transform, mri, self.ct, gland, self.planning_mri)
         return pipeline.fused_by_default(mri, self.ct, self.planning_mri, self.landmarks, gland)
 
     def on_ct(self, surface: Mesh, fitted: Shape) -> Mesh:

@@ -112,6 +112,12 @@ class QualityMetrics:
             yield Flag("far-from-centre", f"The gland was found {self.centre_gap_mm:.0f} mm from the centre given.")
 
 
+def flags_on_mri(
+    surface: Mesh, shape: Shape, prediction: Prediction, mri: Image, centre: np.ndarray | None
+) -> tuple[Flag, ...]:
+    return tuple(QualityMetrics.of(surface, shape, prediction, mri, centre).flags())
+
+
 def _side_signal(surface: Mesh, mri: Image) -> float:
     def signal(points: np.ndarray) -> float:
         seen = points[mri.grid.contains(points)]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 
+from shapecontour.core.anatomy import density_flags
 from shapecontour.core.checks import share_outside
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.organs import PROSTATE
 from shapecontour.core.progress import Progress, Steps, portion, relayed
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
+from shapecontour.fusion import carry_region
 from shapecontour.geometry.correction import bent_through, require_within_reach
 from shapecontour.geometry.image import Image
 from shapecontour.io.contouring import Contouring
@@ -26,6 +28,10 @@ from shapecontour.linked.shapes import CT, MRI
 PLACEMENT_ERROR_MM = 1.0
 MOST_OUTSIDE_CT, UNCOVERED_SHARE = 0.02, 0.9
 FARTHEST_POINT_MM = 30.0
+MOST_CENTRE_GAP_MM = 6.0
+UNCHECKED_CENTRE = Flag(
+    "centre-unchecked", "The scans could not be fused, so nothing confirms the centre given on the CT."
+)
 NO_POINTS = np.empty((0, 3))
 
 
@@ -38,6 +44,8 @@ class Outcome:
     ct: Image | None
     placement: Placement | None = None
     ct_flags: tuple[Flag, ...] = ()
+    fused_centre: np.ndarray | None = None
+    """Where the fusion puts the gland on the CT, if a user has put it there by a centre of his own."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -86,16 +94,35 @@ def from_mri(
     placement: Placement | None,
     flags: Sequence[Flag],
 ) -> Steps[Segmentation]:
-    fuses = placement and (placement.transform is not None or placement.landmarks or placement.centre is None)
     fitting = relayed(fit_mri(model, mri, method, centre), partial(_with_ct, placement))
-    fit = yield from portion(fitting, 0.0, 0.4 if fuses else 0.95)
-    if placement and fuses:
-        fused = yield from portion(placement.fusion(mri, fit.surface), 0.4, 0.95)
-        placement, flags = replace(placement, transform=fused.transform), (*flags, *fused.flags)
-    result = result_of(Outcome(fit, mri, placement.ct if placement else None, placement, tuple(flags)))
+    fit = yield from portion(fitting, 0.0, 0.4 if placement else 0.95)
+    outcome = Outcome(fit, mri, placement.ct if placement else None, placement, tuple(flags))
+    if placement:
+        outcome = yield from portion(_with_fusion(outcome, mri, placement), 0.4, 0.95)
+    result = result_of(outcome)
     glands = {MRI: result.mri, CT: result.ct}
     yield Progress("Done", 1.0, surfaces={name: gland.region for name, gland in glands.items() if gland})
     return result
+
+
+def _with_fusion(outcome: Outcome, mri: Image, placement: Placement) -> Steps[Outcome]:
+    """A centre that is given with no fusion places the contour by itself. An automatic fusion then only checks it."""
+    gland, ct = outcome.fit.surface, placement.ct
+    only_checks = placement.centre is not None and placement.transform is None and not placement.landmarks
+    try:
+        fused = yield from placement.fusion(mri, gland)
+    except InputError:
+        if not only_checks:
+            raise
+        return replace(outcome, ct_flags=(*outcome.ct_flags, UNCHECKED_CENTRE))
+    if only_checks and any(flag.code == "fusion-poor-match" for flag in fused.flags):
+        return replace(outcome, ct_flags=(*outcome.ct_flags, UNCHECKED_CENTRE))
+    return replace(
+        outcome,
+        placement=placement if only_checks else replace(placement, transform=fused.transform),
+        ct_flags=(*outcome.ct_flags, *fused.flags),
+        fused_centre=None if placement.centre is None else carry_region(gland, fused.transform, ct).centroid,
+    )
 
 
 def on_ct_alone(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[Segmentation]:
@@ -106,14 +133,18 @@ def result_of(outcome: Outcome, mri_points: np.ndarray = NO_POINTS, ct_points: n
     """The contours, bent through the points on the MRI and then through those on the CT."""
     fit, mri, ct = outcome.fit, outcome.mri, outcome.ct
     gland = Structure(PROSTATE.name, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty, fitted=True)
-    gland, flags = _bent(gland, mri_points), as_flags(mri.source.notes if mri else (), fit.flags)
+    gland = _bent(gland, mri_points)
+    flags = as_flags(mri.source.notes if mri else (), fit.flags_of(gland.region.surface()))
     on_mri, on_ct = Contouring((gland,), mri, flags) if mri else None, None
     if outcome.placement:
         surface = outcome.placement.on_ct(gland.region.surface(), fit.shape)
-        gland = replace(gland, region=surface, uncertainty=np.hypot(fit.uncertainty, PLACEMENT_ERROR_MM))
+        error = max(PLACEMENT_ERROR_MM, _gap_to_fusion(outcome, surface.centroid))
+        gland = replace(gland, region=surface, uncertainty=np.hypot(fit.uncertainty, error))
     if ct:
         gland = _bent(gland, ct_points)
-        on_ct = Contouring((gland,), ct, as_flags(flags, outcome.ct_flags, ct.source.notes, _ct_flags(gland, ct)))
+        on_ct = Contouring(
+            (gland,), ct, as_flags(flags, outcome.ct_flags, ct.source.notes, _ct_flags(gland, ct, outcome))
+        )
     last = on_ct or on_mri
     assert last
     return Segmentation(last.structures, last.image, last.flags, on_mri=on_mri, on_ct=on_ct, outcome=outcome)
@@ -133,9 +164,20 @@ def _bent(gland: Structure, points: np.ndarray) -> Structure:
     return replace(gland, region=bent_through(gland.region.surface(), points), corrected=True)
 
 
-def _ct_flags(gland: Structure, ct: Image) -> list[Flag]:
+def _ct_flags(gland: Structure, ct: Image, outcome: Outcome) -> Iterator[Flag]:
     outside = share_outside(gland.region, ct.grid)
     if outside > UNCOVERED_SHARE:
         raise InputError(f"{ct.source.name} does not cover the prostate.", "Choose a CT of the pelvis.")
-    sentence = "The edge of the CT cuts the gland, so the contour is incomplete."
-    return [Flag("cut-by-scan", sentence, gland.name)] if outside > MOST_OUTSIDE_CT else []
+    if outside > MOST_OUTSIDE_CT:
+        yield Flag("cut-by-scan", "The edge of the CT cuts the gland, so the contour is incomplete.", gland.name)
+    yield from density_flags(gland, ct)
+    if (gap := _gap_to_fusion(outcome, gland.centroid)) > MOST_CENTRE_GAP_MM:
+        yield Flag(
+            "fusion-disagrees",
+            f"Fusing the scans puts the gland {gap:.0f} mm from the centre given on the CT. That centre must be in LPS "
+            "millimetres; from Slicer's RAS, change the sign of the first two numbers.",
+        )
+
+
+def _gap_to_fusion(outcome: Outcome, centroid: np.ndarray) -> float:
+    return 0.0 if outcome.fused_centre is None else float(np.linalg.norm(centroid - outcome.fused_centre))

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.progress import Steps
@@ -58,6 +58,8 @@ class Batch:
 
 
 class BatchPlan(Protocol):
+    METHOD: ClassVar[str]
+
     def read(self, cohort: Path) -> list[CohortRow]:
         """The table's rows. Whatever would fail for all of them is refused here."""
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from shapecontour import distmatch
 from shapecontour.core.checks import require_choice
@@ -27,6 +28,7 @@ TRAINED = "trained"
 class DailyBatch(Reading):
     """Without a `model`, each patient's rows with `ct_structures` train one, which contours his other rows."""
 
+    METHOD: ClassVar[str] = "distmatch"
     model: Path | None = None
     method: str = "regional"
     modes: int = PUBLISHED_MODES

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from shapecontour import distmatch
-from shapecontour.core.organs import standard_name
+from shapecontour.core.anatomy import anatomy_flags
+from shapecontour.core.organs import standard_name, with_neutral_names
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.cases import checked_structures
@@ -20,7 +21,7 @@ from shapecontour.study.courses import courses_of, day_files, require_choices, t
 from shapecontour.study.folds import across_patients, same_patients, within_courses
 from shapecontour.study.shape_curves import daily_curve
 from shapecontour.study.tasks import Failure, attempt
-from shapecontour.study.trials import UNFITTED, Arm, Entry, Findings, Fold, case_label
+from shapecontour.study.trials import UNFITTED, Arm, Entry, Findings, Fold, Folds, case_label
 from shapecontour.study.validation import Design, design_across
 
 
@@ -51,11 +52,13 @@ class DailyValidation(Reading):
 
     def check(self, row: CohortRow) -> Steps[Entry]:
         yield Progress("Reading", 0.0)
-        case = self.organs(*day_files(row))
+        case = self._case(row)
         structures = checked_structures(case)
-        return replace(Entry.of(row, [case.image], structures), targets=tuple(_by_target(structures)))
+        anatomy = anatomy_flags(structures, case.image, in_hounsfield_units=False)
+        self.check_flags(case.image.source.name, *(structure.flags for structure in structures), anatomy)
+        return replace(Entry.of(row, [(case.image, structures)]), targets=tuple(_by_target(structures)))
 
-    def design(self, entries: Sequence[Entry], folds: int | None) -> Design:
+    def design(self, entries: Sequence[Entry], folds: Folds) -> Design:
         if self.population:
             patients = same_patients(entries, not self.allow_different_patient)
             split = across_patients(patients, folds)
@@ -72,11 +75,16 @@ class DailyValidation(Reading):
             sentence, cautions = self._within_courses(split)
         seen = tuple(dict.fromkeys(target for entry in entries for target in entry.targets)) or ("All structures",)
         methods = list(dict.fromkeys((*self.methods, UNFITTED)))
-        if {"regional", "global"} <= set(methods) and all(len(fold.training) < 2 for fold in split):
+        from_one_scan = {entry.row for fold in split for entry in _tested_from_one_scan(fold)}
+        compares = {"regional", "global"} <= set(methods)
+        if compares and all(entry.row in from_one_scan for fold in split for entry in fold.tested):
             methods.remove("global")
             cautions.append("The global method is left out, since it needs a model of two or more scans.")
         arms = [Arm(self._kind, method) for method in methods]
         expected = {entry.row: [(arm, target) for arm in arms for target in entry.targets or seen] for entry in entries}
+        if from_one_scan and "global" in methods and (compares or split[0].grows):
+            expected |= {row: [pair for pair in expected[row] if pair[0].method != "global"] for row in from_one_scan}
+            cautions.append("The global method needs a model of two or more scans, so it is scored on fewer days.")
         sentence += " The unfitted mean is the model's mean shape, aligned on bone."
         return Design("Daily CT", sentence, cautions, split, arms, expected, by_patient=True)
 
@@ -89,7 +97,8 @@ class DailyValidation(Reading):
         share = (1 - start) / len(fold.tested)
         for done, entry in enumerate(fold.tested):
             steps = self._test_day(model, arms, entry.row, findings)
-            yield from portion(steps, start + done * share, start + (done + 1) * share)
+            grown = yield from portion(steps, start + done * share, start + (done + 1) * share)
+            model = grown if fold.grows else model
         return findings
 
     @property
@@ -97,6 +106,8 @@ class DailyValidation(Reading):
         return "population" if self.population else "own model"
 
     def _within_courses(self, split: Sequence[Fold]) -> tuple[str, list[str]]:
+        if split[0].grows:
+            return "As in a clinic, each day was contoured by the patient's own model of his earlier days only.", []
         sizes = sorted({len(fold.training) for fold in split})
         days = f"{sizes[0]} to {sizes[-1]} days" if len(sizes) > 1 else "1 day" if sizes == [1] else f"{sizes[0]} days"
         if self.first_days:
@@ -106,20 +117,26 @@ class DailyValidation(Reading):
             f"{scheme} within each course: every day after the planning day was contoured by the patient's own "
             f"model, trained afresh without it on {days}."
         )
-        return sentence, [
-            "These models also learned from days after the one tested. A course starts with fewer days than that: "
-            "measure that by training on its first days."
-        ]
+        return sentence, ["These models also learned from days after the one tested, which a clinic cannot do."]
 
-    def _test_day(self, model: distmatch.Model, arms: Sequence[Arm], row: CohortRow, findings: Findings) -> Steps[None]:
-        case = self.organs(*day_files(row))
+    def _case(self, row: CohortRow) -> distmatch.Case:
+        image, structures = self.organs(*day_files(row))
+        return distmatch.Case(image, with_neutral_names(structures) if self.population else structures)
+
+    def _test_day(
+        self, model: distmatch.Model, arms: Sequence[Arm], row: CohortRow, findings: Findings
+    ) -> Steps[distmatch.Model]:
+        """Score the day, and give the model that has learned from it too."""
+        case = self._case(row)
         for done, arm in enumerate(arms):
             steps = attempt(partial(self._try_arm, model, arm, row, case, findings))
             if failure := (yield from portion(steps, 0.2 * done, 0.2 * (done + 1))):
                 findings.failures[row, arm] = failure
-        curve = yield from portion(attempt(partial(self._add_curve, model, case, findings)), 0.6, 1.0)
-        if isinstance(curve, Failure):
-            findings.notes.append(f"{case_label(row)} is not in the generalisation plot. {curve.message}")
+        grown = yield from portion(attempt(partial(self._add_curve, model, case, findings)), 0.6, 1.0)
+        if isinstance(grown, Failure):
+            findings.notes.append(f"{case_label(row)} could not be added to the model. {grown.message}")
+            return model
+        return grown
 
     def _try_arm(
         self, model: distmatch.Model, arm: Arm, row: CohortRow, case: distmatch.Case, findings: Findings
@@ -129,10 +146,18 @@ class DailyValidation(Reading):
         )
         findings.score(row, arm, case.image, result, _by_target(case.structures))
 
-    def _add_curve(self, model: distmatch.Model, case: distmatch.Case, findings: Findings) -> Steps[None]:
-        """Training on the held-out day is what puts its outlines in correspondence. That model is not used again."""
-        grown = yield from distmatch.train.steps([case], model, allow_different_patient=self.allow_different_patient)
+    def _add_curve(self, model: distmatch.Model, case: distmatch.Case, findings: Findings) -> Steps[distmatch.Model]:
+        """Training on the held-out day is what puts its outlines in correspondence."""
+        grown = yield from distmatch.train.steps([case], model, **replace(self, rois=(), labels=None).keywords())
         findings.curves.append(daily_curve(self._kind, model, grown.days[-1]))
+        return grown
+
+
+def _tested_from_one_scan(fold: Fold) -> list[Entry]:
+    if len(fold.training) > 1:
+        return []
+    usable = [entry for entry in fold.tested if not (entry.failure or entry.unscorable)]
+    return usable[:1] if fold.grows and len(usable) > 1 else list(fold.tested)
 
 
 def _by_target(structures: Sequence[Structure]) -> dict[str, Structure]:

@@ -11,9 +11,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from shapecontour.study.courses import courses_of
 from shapecontour.study.tasks import REFUSED, Failure
-from shapecontour.study.trials import Entry, Fold
+from shapecontour.study.trials import Entry, Fold, Folds
 
 Unit = TypeVar("Unit")
+DEFAULT_FOLDS = 10
 
 
 def same_patients(entries: Sequence[Entry], trust_ids: bool = True) -> list[list[Entry]]:
@@ -29,7 +30,7 @@ def same_patients(entries: Sequence[Entry], trust_ids: bool = True) -> list[list
     return [[entries[index] for index in members] for members in sorted(map(sorted, groups.subsets()))]
 
 
-def across_patients(patients: Sequence[Sequence[Entry]], count: int | None) -> list[Fold]:
+def across_patients(patients: Sequence[Sequence[Entry]], count: Folds) -> list[Fold]:
     """Each patient is held out once, with all his rows. Without a `count`, one at a time."""
     return [
         Fold(
@@ -41,33 +42,39 @@ def across_patients(patients: Sequence[Sequence[Entry]], count: int | None) -> l
     ]
 
 
-def within_courses(entries: Sequence[Entry], count: int | None, first_days: int | None) -> list[Fold]:
-    """A patient's first row always trains. His others are held out in turn, or all at once after `first_days`."""
+def within_courses(entries: Sequence[Entry], count: Folds, first_days: int | None) -> list[Fold]:
+    """A patient's first row always trains. His other days are tested in order, after `first_days`, or in folds."""
     by_row, folds = {entry.row: entry for entry in entries}, list[Fold]()
     for rows in courses_of(list(by_row)).values():
         planning, *later = _without_repeats([by_row[row] for row in rows])
-        splits = [(later[: first_days - 1], later[first_days - 1 :])] if first_days else _dealt(later, count)
+        if all(entry.date or entry.failure for entry in later):
+            later.sort(key=lambda entry: entry.date)
+        grows = count == "auto" and not first_days
+        if first_days or grows:
+            splits = [(later[: (first_days or 1) - 1], later[(first_days or 1) - 1 :])]
+        else:
+            splits = _dealt(later, count)
         for others, held_out in splits:
             if held_out:
                 training = (planning, *(entry for entry in others if not entry.failure))
-                folds.append(Fold(len(folds) + 1, training, tuple(held_out)))
+                folds.append(Fold(len(folds) + 1, training, tuple(held_out), grows))
     return folds
 
 
-def _dealt(units: Sequence[Unit], count: int | None) -> list[tuple[list[Unit], list[Unit]]]:
+def _dealt(units: Sequence[Unit], count: Folds) -> list[tuple[list[Unit], list[Unit]]]:
     """Dealt out like cards, so that a table sorted by date or scanner gives like folds."""
-    count = min(count or len(units), len(units))
+    count = min(DEFAULT_FOLDS if count == "auto" else count or len(units), len(units))
     return [
         ([unit for n, unit in enumerate(units) if n % count != fold], list(units[fold::count])) for fold in range(count)
     ]
 
 
 def _without_repeats(course: Sequence[Entry]) -> list[Entry]:
-    first: dict[tuple[str, ...], Entry] = {}
+    first: dict[str, Entry] = {}
     checked = []
     for entry in course:
-        if entry.scans and (original := first.setdefault(entry.scans, entry)) is not entry:
-            reason = f"This is the same scan as line {original.row.line}, so it cannot be held out. Remove one."
+        if originals := [other for scan in entry.scans if (other := first.setdefault(scan, entry)) is not entry]:
+            reason = f"This is the same scan as line {originals[0].row.line}, so it cannot be held out. Remove one."
             entry = replace(entry, failure=Failure(REFUSED, reason))
         checked.append(entry)
     return checked

@@ -18,14 +18,12 @@ from shapecontour.io.cohort import CohortRow
 from shapecontour.io.output import atomic_write, check_output
 from shapecontour.io.structures import ENDINGS
 from shapecontour.study.batching import Batch, BatchPlan, BatchRun
-from shapecontour.study.ledger import clear_drafts
+from shapecontour.study.ledger import claim_folder, clear_drafts
 from shapecontour.study.report import report_bytes
 from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
-from shapecontour.study.trials import Entry, Findings, Fold, Trial, case_label
+from shapecontour.study.trials import Entry, Findings, Fold, Folds, Trial, case_label
 from shapecontour.study.validation import Design, Evaluation, Validation
-
-DEFAULT_FOLDS = 10
 
 
 def evaluation_files(out: str | Path) -> tuple[Path, Path]:
@@ -58,6 +56,7 @@ def batch(
     with worded_by(wording):
         rows = plan.read(cohort)
     run = BatchRun(cohort, rows, Path(out).absolute(), ending, overwrite, executor, wording)
+    claim_folder(run.out, plan.METHOD, overwrite)
     run.write_summary()
     clear_drafts(run.out)
     try:
@@ -73,7 +72,7 @@ def evaluate(
     out: str | Path,
     plan: Validation,
     *,
-    folds: int | None = DEFAULT_FOLDS,
+    folds: Folds = "auto",
     overwrite: bool = False,
     executor: Executor | None = None,
     wording: Wording | None = None,
@@ -82,11 +81,12 @@ def evaluate(
 
     Args:
         plan: A `DailyValidation` or a `LinkedValidation`.
-        folds: How many. None is leave-one-out, as is any number from the cohort's size up.
+        folds: How many. None is leave-one-out, as is any number from the cohort's size up. By default a patient's
+            own model meets his days in order, and other models are tested in 10 folds.
         overwrite, executor, wording: As for `batch`.
     """
     started, cohort = time.perf_counter(), Path(cohort).absolute()
-    if folds is not None and folds < 2:
+    if isinstance(folds, int) and folds < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {folds}.", "Choose more.")
     wording = wording or _as_keyword_of(plan)
     with worded_by(wording):
@@ -144,7 +144,7 @@ def _require_writable(folder: Path) -> None:
 
 
 def _is_testable(entry: Entry, design: Design) -> bool:
-    return bool(design.expected[entry.row]) and not entry.failure
+    return bool(design.expected[entry.row]) and not (entry.failure or entry.unscorable)
 
 
 def _trials(fold: Fold, design: Design, found: Findings | Failure) -> Iterator[Trial]:
@@ -155,7 +155,8 @@ def _trials(fold: Fold, design: Design, found: Findings | Failure) -> Iterator[T
             if trial := scored.get((entry.row, arm, target)):
                 yield trial
             else:
-                failure = entry.failure or (found if isinstance(found, Failure) else found.failures[entry.row, arm])
+                failure = entry.failure or entry.unscorable
+                failure = failure or (found if isinstance(found, Failure) else found.failures[entry.row, arm])
                 yield Trial(entry.row, fold.number, arm, target, failure=failure)
 
 

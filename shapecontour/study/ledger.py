@@ -14,7 +14,7 @@ from typing import Any
 
 from shapecontour import __version__
 from shapecontour.core.progress import Progress, Steps
-from shapecontour.errors import InputError
+from shapecontour.errors import InputError, Option
 from shapecontour.io.dicom.headers import headers_in, read_header
 from shapecontour.io.dicom.series import find_series
 from shapecontour.io.output import REPLACE, atomic_write
@@ -77,6 +77,25 @@ class Item:
                     else:
                         _publish(Path(drafts, name).read_bytes(), self.folder / name, recipe, summary)
         return next(state for state in (EDITED, DONE, UNCHANGED) if state in states.values()), summary
+
+
+def claim_folder(folder: Path, method: str, overwrite: bool) -> None:
+    """The two methods give their results and summaries the same names, so a folder holds those of one."""
+    marker = folder / RECORDS / "method"
+    earlier = marker.read_text() if marker.is_file() else _method_of_records(folder)
+    if earlier not in ("", method) and not overwrite:
+        cause = f"{folder} holds the results of a batch of {earlier}, which this one would replace."
+        raise InputError(cause, "Choose another folder.", Option("overwrite", "replace them"))
+    with atomic_write(marker, overwrite=True) as draft:
+        draft.write_text(method)
+
+
+def _method_of_records(folder: Path) -> str:
+    """The first batch folders had no marker. Only the MRI method gives a volume for each scan."""
+    summaries = [Record.of(folder / path.stem).summary for path in (folder / RECORDS).glob("*.json")]
+    if any("Volume on MRI (cc)" in summary.get("figures", ()) for summary in summaries):
+        return "lssm"
+    return "distmatch" if any(summaries) else ""
 
 
 def clear_drafts(folder: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from shapecontour import linked
 from shapecontour.core.checks import require_choice
@@ -25,6 +26,7 @@ WITH_CT = (*SCANS, "planning_mri", "mri_landmarks", "ct_landmarks")
 class LinkedBatch:
     """The default `model` is the shipped one."""
 
+    METHOD: ClassVar[str] = "lssm"
     model: Path | None = None
     method: str = "learned"
     route: str | None = None

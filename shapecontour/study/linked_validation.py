@@ -23,7 +23,7 @@ from shapecontour.study.courses import require_choices
 from shapecontour.study.folds import across_patients, same_patients
 from shapecontour.study.shape_curves import linked_curve
 from shapecontour.study.tasks import Failure, attempt
-from shapecontour.study.trials import UNFITTED, Arm, Entry, Findings, Fold, case_label
+from shapecontour.study.trials import UNFITTED, Arm, Entry, Findings, Fold, Folds, case_label
 from shapecontour.study.validation import Design, design_across
 
 SHIPPED = "shipped"
@@ -43,8 +43,8 @@ class LinkedValidation(Reading):
     methods: Sequence[str] = linked.METHODS
     appearance: str = SHIPPED
     """`own` learns the MRI appearance in each fold, which takes minutes."""
-    route: str | None = None
-    """Of linked.ROUTES. `linked` applies only to the kinds with a CT half."""
+    route: str | None = "linked"
+    """Of linked.ROUTES. The default, `linked`, tests the CT half of a kind that has one, and carries for the rest."""
     recipe: linked.Recipe | None = None
 
     def read(self, cohort: Path) -> list[CohortRow]:
@@ -69,8 +69,8 @@ class LinkedValidation(Reading):
         for kind in linked.KINDS:
             if _trains(row, kind) and (fuses or kind != "fused"):
                 require_usable(case, kind, self)
-        scans, glands = filter(None, (case.mri, case.ct)), filter(None, (case.mri_gland, case.ct_gland))
-        entry = Entry.of(row, list(scans), glands)
+        outlined = [case.outlined(modality) for modality in (MRI, CT)]
+        entry = Entry.of(row, [(scan, [gland] if gland else []) for scan, gland in outlined])
         if not fuses:
             return entry
         fused = yield from attempt(partial(fused_case, case))
@@ -78,7 +78,7 @@ class LinkedValidation(Reading):
             return replace(entry, notes=(*entry.notes, f"{case_label(row)} trains no fused model. {fused.message}"))
         return replace(entry, carried=fused[0].ct_gland, notes=(*entry.notes, *fused[1]))
 
-    def design(self, entries: Sequence[Entry], folds: int | None) -> Design:
+    def design(self, entries: Sequence[Entry], folds: Folds) -> Design:
         kinds = list(dict.fromkeys(self.kinds)) or _possible_kinds([entry.row for entry in entries])
         arms = [Arm(kind, method) for kind in kinds for method in self._methods(kind)]
         expected = {
@@ -103,7 +103,7 @@ class LinkedValidation(Reading):
                 "The CT contour is the MRI's, placed by fusion, so the kinds hardly differ. "
                 "To test their CT halves, take the linked route."
             )
-        if self.route:
+        if self.route and any(CT in _tested_on(entry.row, kind) for entry in entries for kind in set(kinds) - {"ct"}):
             sentence += f" CT contours took the {self.route} route"
             sentence += ", or the carried one for a kind with no CT half." if self.route == "linked" else "."
         sentence += " The unfitted mean is the model's mean shape, placed on the centroid of the reference."

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from shapecontour.core.flags import Flag
 from shapecontour.core.structure import Structure
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
@@ -22,8 +23,11 @@ from shapecontour.io.pictures import draw_contours, jpeg_bytes
 from shapecontour.study.shape_curves import ShapeCurve
 from shapecontour.study.tasks import REFUSED, Failure
 
+Folds: TypeAlias = int | Literal["auto"] | None
+"""How many folds: None is leave-one-out, and "auto" is the method's own scheme."""
 UNFITTED = "mean"
 WORST_SHOWN = 3
+PROBE_SPACING_MM, OFF_VOXEL_EDGES_MM, FEWEST_PROBE_VALUES = 3.0, 0.137, 10
 
 
 class Arm(NamedTuple):
@@ -48,21 +52,29 @@ class Entry:
     row: CohortRow
     failure: Failure | None = None
     scans: tuple[str, ...] = ()
-    """A digest of each scan's voxels."""
+    """Digests by which a copy of one of its scans is known."""
     patient_ids: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     """The structures that it has contours of."""
     carried: Structure | None = None
     """Its MRI outline on its CT. Fusion sees one patient only, so it is done once for all the folds."""
     notes: tuple[str, ...] = ()
+    date: str = ""
+    unscorable: Failure | None = None
+    """Why its contours may train a model, but are no reference."""
 
     @classmethod
-    def of(cls, row: CohortRow, scans: Sequence[Image], structures: Iterable[Structure]) -> Entry:
+    def of(cls, row: CohortRow, outlined: Sequence[tuple[Image | None, Sequence[Structure]]]) -> Entry:
+        scans, structures = [scan for scan, _ in outlined if scan], [each for _, drawn in outlined for each in drawn]
+        unedited = ", ".join(dict.fromkeys(structure.name for structure in structures if structure.is_unedited))
+        reason = f"ShapeContour made these contours and nobody has edited them, so they are no reference: {unedited}."
         return cls(
             row,
-            scans=tuple(hashlib.sha256(np.ascontiguousarray(scan.values).data).hexdigest() for scan in scans),
+            scans=tuple(digest for scan, drawn in outlined if scan for digest in _digests(scan, drawn)),
             patient_ids=tuple(scan.source.patient_id for scan in scans if scan.source.patient_id),
             notes=tuple(f"{case_label(row)}: {note}" for structure in structures for note in structure.notes),
+            date=scans[0].source.iso_date if scans else "",
+            unscorable=Failure(REFUSED, f"{reason} Score against contours that a person drew.") if unedited else None,
         )
 
 
@@ -71,6 +83,8 @@ class Fold:
     number: int
     training: tuple[Entry, ...]
     tested: tuple[Entry, ...]
+    grows: bool = False
+    """Whether each tested day joins the model once it has been scored, as it would in a clinic."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +138,17 @@ class Findings:
                 picture = draw_contours(scan, result.structures, [references[trial.target] for trial in trials])
                 trials[0] = replace(trials[0], picture=jpeg_bytes(picture))
         self.trials += trials
+
+
+def _digests(scan: Image, structures: Sequence[Structure]) -> list[str]:
+    """The histogram outlasts any reorientation or change of type, and the voxels in the first structure a crop too."""
+    values, counts = np.unique(scan.values, return_counts=True)
+    contents = [np.concatenate([values, counts])]
+    if structures:
+        centre = np.round(structures[0].centroid / PROBE_SPACING_MM) * PROBE_SPACING_MM
+        probes = scan.sample(Grid.covering(centre + OFF_VOXEL_EDGES_MM, PROBE_SPACING_MM, 6.0).points(), order=0)
+        contents += [probes] if len(np.unique(probes)) > FEWEST_PROBE_VALUES else []
+    return [hashlib.sha256(content.astype(np.float32).tobytes()).hexdigest() for content in contents]
 
 
 def dice_of(trial: Trial) -> float:

@@ -12,7 +12,7 @@ from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.study.shape_curves import ShapeCurve
 from shapecontour.study.tables import ArmSummary, overview_rows, summaries_of
-from shapecontour.study.trials import Arm, Entry, Findings, Fold, Trial
+from shapecontour.study.trials import Arm, Entry, Findings, Fold, Folds, Trial
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Validation(Protocol):
 
     def check(self, row: CohortRow) -> Steps[Entry]: ...
 
-    def design(self, entries: Sequence[Entry], folds: int | None) -> Design: ...
+    def design(self, entries: Sequence[Entry], folds: Folds) -> Design: ...
 
     def test(self, fold: Fold, arms: Sequence[Arm]) -> Steps[Findings]: ...
 
