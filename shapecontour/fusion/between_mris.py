@@ -8,10 +8,12 @@ from scipy import optimize
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError
 from shapecontour.fusion.search import ShiftSearch
+from shapecontour.geometry.filters import bias_corrected
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 
 BINS = 24
+WORKING_MM = 1.2
 SHADING_MM = 20.0
 # Blur in millimetres, and the number of sampled points.
 LEVELS = ((2.5, 4000), (1.0, 12000))
@@ -23,7 +25,9 @@ def align_mris(planning: Image, diagnostic: Image) -> Steps[tuple[np.ndarray, fl
     yield Progress(stage, 0.0)
     matrix = ShiftSearch(planning, diagnostic).best(np.eye(3)).matrix
     near = planning.grid.box_around(apply_affine(np.linalg.inv(matrix), diagnostic.grid.corners()), margin=10)
-    planning, diagnostic = (_unshaded(image.downsample(1.2)) for image in (planning.crop(near), diagnostic))
+    planning, diagnostic = (
+        bias_corrected(image.downsample(WORKING_MM), SHADING_MM) for image in (planning.crop(near), diagnostic)
+    )
     for level, (blur, count) in enumerate(LEVELS):
         yield Progress(stage, (level + 1) / (len(LEVELS) + 1))
         fixed, moving = planning.smoothed(blur), diagnostic.smoothed(blur)
@@ -84,12 +88,3 @@ def _maximised(fixed_values: np.ndarray, moving: Image, points: np.ndarray, star
 def _in_bins(values: np.ndarray) -> np.ndarray:
     low, high = np.percentile(values.ravel()[:: max(values.size // 20000, 1)], [0.5, 99.5])
     return np.asarray(np.clip((values - low) / max(high - low, 1e-9), 0, 1) * (BINS - 1), np.float32)
-
-
-def _unshaded(image: Image) -> Image:
-    """Divided by its own low-pass copy, with the background first filled with the mean of the tissue."""
-    coarse = image.downsample(SHADING_MM / 4)
-    tissue = coarse.values > 0.1 * coarse.values.mean()
-    level = coarse.values[tissue].mean() if tissue.any() else 1.0
-    shading = coarse.with_values(np.where(tissue, coarse.values, level)).smoothed(SHADING_MM)
-    return image.with_values(image.values / np.maximum(shading.resampled(image.grid).values, 1e-6))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from shapecontour.geometry.filters import along_axes, gaussian_basis
+from shapecontour.geometry.filters import blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 
@@ -127,11 +127,7 @@ class SimilarityMetric:
         return np.asarray(self._around(per_cell * weights, reach) / self._around(weights, reach))
 
     def _around(self, per_cell: np.ndarray, reach: float) -> np.ndarray:
-        kernels = [
-            gaussian_basis(np.arange(size), size, np.sqrt(2) * reach) / (2.5 * reach) for size in self.cells.shape
-        ]
-        field = per_cell.reshape(*self.cells.shape, -1)
-        return along_axes([kernel.astype(field.dtype) for kernel in kernels], field).reshape(per_cell.shape)
+        return blurred_widely(per_cell.reshape(*self.cells.shape, -1), [reach] * 3).reshape(per_cell.shape)
 
     def _by_cell(self, values: np.ndarray) -> np.ndarray:
         """From (..., slice, row, column) to (cell, ..., voxel of the cell)."""

@@ -1,10 +1,17 @@
-"""Blurs for the two ends that `Image.smoothed` is slow at, the very narrow and the very wide."""
+"""Blurs for the very narrow and the very wide, where `Image.smoothed` is slow, and the correction of coil shading."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from shapecontour.geometry.image import Image
+
+NOISE_SHARE = 0.15
+"""An MRI voxel under this share of the mean holds no tissue."""
+BIAS_VOXEL_MM = 6.0
 
 
 def blurred(image: Image, sigma: float) -> Image:
@@ -31,9 +38,29 @@ def gaussian_basis(positions: np.ndarray, count: int, width: float) -> np.ndarra
     return np.where(heights > 1e-5, heights, 0)
 
 
-def along_axes(matrices: list[np.ndarray], field: np.ndarray) -> np.ndarray:
-    """A field shaped (slice, row, column, channel) with one matrix applied along each of its first three axes."""
+def along_axes(matrices: Sequence[np.ndarray], field: np.ndarray) -> np.ndarray:
+    """A field shaped (slice, row, column), or with channels after those, with one matrix applied along each axis."""
     first, second, third = matrices
-    slices, rows, _, channels = field.shape
-    field = (third @ field).reshape(slices, rows, -1)
-    return np.asarray(first @ (second @ field).reshape(slices, -1)).reshape(len(first), len(second), -1, channels)
+    within = second @ field @ third.T if field.ndim == 3 else second @ (third @ field).reshape(*field.shape[:2], -1)
+    return np.asarray(first @ within.reshape(len(field), -1)).reshape(*map(len, matrices), *field.shape[3:])
+
+
+def blurred_widely(field: np.ndarray, sigmas: Sequence[float]) -> np.ndarray:
+    """A Gaussian of `sigmas` voxels as three matrix products. The field is taken to be zero past its edges."""
+    return along_axes([_gaussian_matrix(size, sigma) for size, sigma in zip(field.shape, sigmas, strict=False)], field)
+
+
+def bias_corrected(mri: Image, sigma: float, seen: np.ndarray | None = None) -> Image:
+    """Divided by a copy blurred by `sigma` millimetres, in which noise and unseen voxels hold the tissue's mean."""
+    seen = np.ones(mri.grid.shape, bool) if seen is None else seen
+    values = mri.values - mri.values[seen].min()
+    tissue = seen & (values >= NOISE_SHARE * values[seen].mean())
+    filled = mri.with_values(np.where(tissue, values, values[tissue].mean()))
+    bias = filled.downsample(BIAS_VOXEL_MM, excess=0.01).smoothed(sigma).resampled(mri.grid).values
+    return mri.with_values(values / np.maximum(bias, 1e-20))
+
+
+@lru_cache(maxsize=64)
+def _gaussian_matrix(size: int, sigma: float) -> np.ndarray:
+    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / sigma
+    return (np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4) / (sigma * np.sqrt(2 * np.pi))).astype(np.float32)

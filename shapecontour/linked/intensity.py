@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shapecontour.geometry.filters import bias_corrected
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.linked.shapes import MRI
@@ -35,7 +36,7 @@ class Neighbourhood:
         scan = scan.crop(scan.grid.box_around(centre, 1.8 * REACH_MM.max())).downsample(SPACING, excess=0.01)
         grid = Grid.covering(centre, SPACING, REACH_MM, scan.grid.directions)
         image, seen = scan.resampled(grid), scan.grid.padded(1).contains(grid.points())
-        return cls(_without_bias(image, seen) if modality == MRI else image, seen)
+        return cls(bias_corrected(image, BIAS_MM, seen) if modality == MRI else image, seen)
 
     def landmarks(self) -> np.ndarray:
         return np.percentile(self.image.values[self.seen], PERCENTILES)
@@ -70,15 +71,6 @@ class Densities:
         image = _standardised(part, self.template)
         ratios = self.log_ratio.ravel()[_cells(image, self.edges, self.offset_mm)].astype(np.float32)
         return image.with_values(ratios * part.seen).smoothed(1.5)
-
-
-def _without_bias(image: Image, seen: np.ndarray) -> Image:
-    """Divided by a low-pass copy in which noise-level voxels are filled with the mean of the rest."""
-    values = image.values - image.values[seen].min()
-    tissue = seen & (values >= 0.15 * values[seen].mean())
-    filled = image.with_values(np.where(tissue, values, values[tissue].mean()))
-    bias = filled.downsample(6.0, excess=0.01).smoothed(BIAS_MM).resampled(image.grid).values
-    return image.with_values(values / np.maximum(bias, 1e-20))
 
 
 def _standardised(part: Neighbourhood, template: np.ndarray | None) -> Image:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from shapecontour.geometry.filters import blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.unet.network import INPUT_MULTIPLE, POOLS
@@ -20,8 +20,8 @@ CLOSE_UP_PIXELS = 80
 CLOSE_UP_WIDTHS = 1.75
 SLICE_MM = 3.4
 EMPTY_SLICE_SHARE = 0.3
-SHADING_PIXELS = 12.0
-CONTRAST_PIXELS = 4.0
+SHADING_VOXELS = (3.0, 12.0, 12.0)
+CONTRAST_VOXELS = (1.0, 4.0, 4.0)
 
 
 @dataclass(frozen=True)
@@ -105,22 +105,9 @@ def features(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     weight = seen.astype(np.float32)
     values = np.maximum(values, 0) * weight
     values /= max(float(values.sum() / max(weight.sum(), 1)), 1e-20)
-    shading = _blurred(values, SHADING_PIXELS) / (_blurred(weight, SHADING_PIXELS) + 1e-6)
+    shading = blurred_widely(values, SHADING_VOXELS) / (blurred_widely(weight, SHADING_VOXELS) + 1e-6)
     brightness = np.sqrt(values / (shading + 0.05))
-    support = _blurred(weight, CONTRAST_PIXELS) + 1e-6
-    detail = (brightness - _blurred(brightness, CONTRAST_PIXELS) / support) * weight
-    contrast = detail / np.sqrt(_blurred(detail**2, CONTRAST_PIXELS) / support + 0.005)
+    support = blurred_widely(weight, CONTRAST_VOXELS) + 1e-6
+    detail = (brightness - blurred_widely(brightness, CONTRAST_VOXELS) / support) * weight
+    contrast = detail / np.sqrt(blurred_widely(detail**2, CONTRAST_VOXELS) / support + 0.005)
     return np.stack([3 * (np.minimum(brightness, 2.5) - 0.93) * weight, contrast, 1 - weight], -1)
-
-
-def _blurred(values: np.ndarray, pixels: float) -> np.ndarray:
-    """A wide Gaussian costs far less as three matrix products than as a filter."""
-    slices, rows, columns = values.shape
-    within = _gaussian_matrix(rows, pixels) @ values @ _gaussian_matrix(columns, pixels)
-    return (_gaussian_matrix(slices, pixels / 4) @ within.reshape(slices, -1)).reshape(values.shape)
-
-
-@lru_cache(maxsize=32)
-def _gaussian_matrix(size: int, sigma: float) -> np.ndarray:
-    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / sigma
-    return (np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4) / (sigma * np.sqrt(2 * np.pi))).astype(np.float32)
