@@ -79,7 +79,7 @@ def test_a_centre_on_the_ct_places_the_linked_shape_and_both_surfaces_evolve(pat
     assert (result.route, result.transform) == ("linked", None)
     assert np.allclose(result.ct.region.centroid, centre)
     assert overlap(result.ct, patient.ct_gland, patient.ct) > 0.85
-    fitting = [progress for progress in seen if progress.cost is not None]
+    fitting = [progress for progress in seen if progress.stage == "Fitting the shape"]
     assert fitting[-1].cost < fitting[0].cost
     assert np.allclose(fitting[0].surfaces[linked.CT].centroid, centre)
     assert [progress.fraction for progress in seen] == sorted(progress.fraction for progress in seen)

@@ -77,7 +77,7 @@ def test_the_report_keeps_names_as_text_and_loads_nothing(course):
     assert ODD_NAME in page.texts and any("lost.dcm does not exist" in text for text in page.texts)
     assert {"svg", "table"} <= names and not names & {"b", "script", "link", "a", "iframe"}
     pictures = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    assert len(pictures) == 4
+    assert len(pictures) == 3
     for source in pictures:
         pixels = np.array(Pillow.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/jpeg;base64,")))))
         assert (np.ptp(pixels, axis=2) > 80).sum() > 500

@@ -149,7 +149,8 @@ class DailyValidation(Reading):
     def _add_curve(self, model: distmatch.Model, case: distmatch.Case, findings: Findings) -> Steps[distmatch.Model]:
         """Training on the held-out day is what puts its outlines in correspondence."""
         grown = yield from distmatch.train.steps([case], model, **replace(self, rois=(), labels=None).keywords())
-        findings.curves.append(daily_curve(self._kind, model, grown.days[-1]))
+        if len(model.days) > 1:
+            findings.curves.append(daily_curve(self._kind, model, grown.days[-1]))
         return grown
 
 
