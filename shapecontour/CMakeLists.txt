@@ -107,14 +107,19 @@ set(MODULE_PYTHON_SCRIPTS
   io/labelmaps.py
   io/landmarks.py
   io/limits.py
+  io/markup.py
   io/modelfile.py
   io/nifti.py
   io/output.py
+  io/page.py
   io/picking.py
   io/pictures.py
+  io/plots.py
   io/provenance.py
   io/segnrrd.py
+  io/spreadsheet.py
   io/structures.py
+  io/table.py
   io/text.py
   io/volumes.py
   linked/__init__.py
@@ -167,12 +172,9 @@ set(MODULE_PYTHON_SCRIPTS
   study/ledger.py
   study/linked_batch.py
   study/linked_validation.py
-  study/markup.py
   study/naming.py
-  study/plots.py
   study/report.py
   study/shape_curves.py
-  study/spreadsheet.py
   study/tables.py
   study/tasks.py
   study/trials.py

@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from shapecontour.io.cohort import CohortRow
+from shapecontour.io.spreadsheet import as_text, csv_bytes
 from shapecontour.study.naming import case_names, model_names
-from shapecontour.study.spreadsheet import as_text, csv_bytes
 
 FOLDER = Path("/cohort")
 

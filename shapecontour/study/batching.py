@@ -15,9 +15,9 @@ from shapecontour.core.progress import Steps
 from shapecontour.errors import Wording
 from shapecontour.io.cohort import CohortRow, read_cohort
 from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.ledger import EDITED, Item, Summary, write_beside
 from shapecontour.study.naming import case_names
-from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import FAILED, REFUSED, Failure, Task, run_tasks
 
 NOT_RUN = "not run"

@@ -16,11 +16,11 @@ from shapecontour.errors import InputError, Wording, as_keyword, worded_by
 from shapecontour.geometry.measures import Agreement
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.output import atomic_write, check_output
+from shapecontour.io.spreadsheet import CsvValue, csv_bytes
 from shapecontour.io.structures import ENDINGS
 from shapecontour.study.batching import Batch, BatchPlan, BatchRun
 from shapecontour.study.ledger import claim_folder, clear_drafts
 from shapecontour.study.report import report_bytes
-from shapecontour.study.spreadsheet import CsvValue, csv_bytes
 from shapecontour.study.tasks import Failure, Task, run_tasks
 from shapecontour.study.trials import Entry, Findings, Fold, Folds, Trial, case_label
 from shapecontour.study.validation import Design, Evaluation, Validation

@@ -2,63 +2,36 @@
 
 from __future__ import annotations
 
-import base64
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
-from shapecontour import __version__
+from shapecontour.io.markup import tag
+from shapecontour.io.page import aside, jpeg, page_bytes, table
+from shapecontour.io.plots import Dot, dot_plot, line_plot
 from shapecontour.study import tables
-from shapecontour.study.markup import tag
-from shapecontour.study.plots import Dot, dot_plot, line_plot
 from shapecontour.study.shape_curves import ShapeCurve, mean_curve
 from shapecontour.study.tables import grouped
 from shapecontour.study.trials import UNFITTED, WORST_SHOWN, Trial, case_label, dice_of
 from shapecontour.study.validation import Evaluation
 
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white; max-width: 1080px; margin: 2em auto;
-       padding: 0 1em; overflow-wrap: break-word }
-h1 { font-size: 1.6em; margin-bottom: 0 } h2 { font-size: 1.25em; margin: 2em 0 .4em } h3 { font-size: 1em }
-.aside, figcaption { color: #57606a; font-size: .9em }
-.caution { background: #fff6e0; border-left: 4px solid #d55e00; padding: .5em .9em; margin: .5em 0 }
-.wide { overflow-x: auto; margin: .6em 0 1.2em }
-table { border-collapse: collapse; font-size: .9em; font-variant-numeric: tabular-nums; border-block: 2px solid }
-th, td { padding: .25em .55em; text-align: right; vertical-align: top; white-space: pre }
-thead th { border-bottom: 1px solid; vertical-align: bottom }
-tr > :first-child, .overview tr > :nth-child(2), .words tr > * { text-align: left }
-tbody th { font-weight: normal; white-space: pre-wrap; min-width: 9em; overflow-wrap: anywhere }
+.overview tr > :nth-child(2) { text-align: left }
 .words td:nth-child(3) { white-space: pre-wrap; overflow-wrap: anywhere }
 .patients tbody th { white-space: pre }
-tbody tr:nth-child(even) { background: #f4f6f8 }
 .cases tbody tr:nth-last-child(-n+2) > * { font-weight: 600 }
 summary { cursor: pointer; font-weight: 600; margin: .4em 0 }
-figure { margin: .8em 0; break-inside: avoid } img, svg { max-width: 100% }
-svg { margin-right: 12px } svg text { font-size: 12px; fill: #1c2128 } polyline { fill: none; stroke-width: 2 }
 @media print { details::details-content { content-visibility: visible } table { font-size: 7pt } }
-.grid { stroke: #dde1e6 } .median { stroke: #1c2128; stroke-width: 2 }
 .clear { fill: #0072b2; opacity: .7 } .flagged { fill: none; stroke: #d55e00; stroke-width: 1.5 }
 """
 
 
 def report_bytes(evaluation: Evaluation, cohort_name: str) -> bytes:
     title, trials = f"Validation: {evaluation.design.title}", evaluation.trials
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", STYLE),
-    )
-    body = tag(
-        "body",
-        tag("h1", title),
-        _aside(
-            f"{cohort_name} · ShapeContour {__version__} · Research software, not a medical device. "
-            "This page holds patient names, file paths and images: keep it as you keep the scans."
-        ),
+    return page_bytes(
+        title,
+        cohort_name,
+        STYLE,
         tag("p", evaluation.design.description),
         *(tag("p", caution, class_="caution") for caution in evaluation.cautions),
         *_overview(evaluation),
@@ -70,8 +43,6 @@ def report_bytes(evaluation: Evaluation, cohort_name: str) -> bytes:
         *_shape_model(evaluation.curves),
         *([tag("h2", "Notes"), tag("ul", *(tag("li", n) for n in evaluation.notes))] if evaluation.notes else ()),
     )
-    page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
-    return f"<!DOCTYPE html>\n{page}\n".encode(errors="replace")
 
 
 def _overview(evaluation: Evaluation) -> Iterator[Element]:
@@ -79,8 +50,8 @@ def _overview(evaluation: Evaluation) -> Iterator[Element]:
     if lacking := {trial.row for trial in evaluation.unscored}:
         cases = len({trial.row for trial in evaluation.trials})
         yield tag("p", f"{len(lacking)} of {cases} cases lack a score, for the reasons below.", class_="caution")
-    yield _table(evaluation.overview(), "overview")
-    yield _aside(
+    yield table(evaluation.overview(), "overview")
+    yield aside(
         "Means over the scored cases, against the table's contours, whose own errors they include. SD, Lowest and "
         "Unscored as 0 are of Dice. MAD is the mean distance between the surfaces, and HD95 its 95th percentile. "
         "Flagged counts the results that came with a reason to check them. "
@@ -91,12 +62,12 @@ def _overview(evaluation: Evaluation) -> Iterator[Element]:
 def _unscored(trials: Sequence[Trial]) -> Iterator[Element]:
     if len(rows := tables.unscored_rows(trials)) > 1:
         yield tag("h2", "Cases without a score")
-        yield _table(rows, "words")
+        yield table(rows, "words")
 
 
 def _spread(trials: Sequence[Trial]) -> Iterator[Element]:
     yield tag("h2", "Spread")
-    yield _aside("A mark for each scored case, and a bar at the median. Orange rings were flagged; blue dots were not.")
+    yield aside("A mark for each scored case, and a bar at the median. Orange rings were flagged; blue dots were not.")
     for target, own in grouped(trials, lambda trial: trial.target).items():
         yield tag("h3", target)
         for measure, title, ideal in (("dice", "Dice", 1), ("mean_surface_distance_mm", "MAD (mm)", 0)):
@@ -114,7 +85,7 @@ def _worst(trials: Sequence[Trial]) -> Iterator[Element]:
     if not (drawn := [trial for trial in trials if trial.picture]):
         return
     yield tag("h2", "Worst cases")
-    yield _aside("The result in colour and the reference in white, cut through the structure with the lowest Dice.")
+    yield aside("The result in colour and the reference in white, cut through the structure with the lowest Dice.")
     for index, (arm, own) in enumerate(grouped(drawn, lambda trial: trial.arm).items()):
         worst = sorted(own, key=dice_of)[:WORST_SHOWN]
         yield _section(arm.label, not index, *map(_figure, worst))
@@ -123,32 +94,31 @@ def _worst(trials: Sequence[Trial]) -> Iterator[Element]:
 def _figure(trial: Trial) -> Element:
     caption = f"{case_label(trial.row)}: {trial.target}, Dice {dice_of(trial):.3f}."
     flags = " ".join(f"CHECK: {flag}" for flag in trial.flags) or "Not flagged."
-    source = f"data:image/jpeg;base64,{base64.b64encode(trial.picture).decode()}"
-    return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", f"{caption} {flags}"))
+    return tag("figure", jpeg(trial.picture, caption), tag("figcaption", f"{caption} {flags}"))
 
 
 def _by_patient(trials: Sequence[Trial]) -> Iterator[Element]:
     yield tag("h2", "Each patient")
-    yield _aside(
+    yield aside(
         "In the form of Freedman and others (2005). Detection is the share of the reference inside the result, and "
         "false alarm the share of the result outside the reference. Surface distance is along 1000 rays from the "
         "reference's centroid."
     )
     for index, (arm, own) in enumerate(grouped(trials, lambda trial: trial.arm).items()):
-        yield _section(arm.label, not index, _table(tables.patient_rows(own), "patients"))
+        yield _section(arm.label, not index, table(tables.patient_rows(own), "patients"))
 
 
 def _by_case(trials: Sequence[Trial]) -> Iterator[Element]:
     yield tag("h2", "Each case")
-    yield _aside("In the form of Chowdhury and others (2011). DSC is Dice, and HD the Hausdorff distance.")
+    yield aside("In the form of Chowdhury and others (2011). DSC is Dice, and HD the Hausdorff distance.")
     one_kind = len({trial.arm.kind for trial in trials}) == 1
     for target, own in grouped(trials, lambda trial: trial.target).items():
         if one_kind:
-            yield _section(target, True, _table(tables.case_rows(own, lambda arm: arm.fitting), "cases"))
+            yield _section(target, True, table(tables.case_rows(own, lambda arm: arm.fitting), "cases"))
             continue
         for index, (fitting, alike) in enumerate(grouped(own, lambda trial: trial.arm.fitting).items()):
-            table = _table(tables.case_rows(alike, lambda arm: arm.kind), "cases")
-            yield _section(f"{target}, {fitting}", not index, table)
+            cases = table(tables.case_rows(alike, lambda arm: arm.kind), "cases")
+            yield _section(f"{target}, {fitting}", not index, cases)
 
 
 def _shape_model(curves: Sequence[ShapeCurve]) -> Iterator[Element]:
@@ -158,7 +128,7 @@ def _shape_model(curves: Sequence[ShapeCurve]) -> Iterator[Element]:
     if not models:
         return
     yield tag("h2", "Compactness and generalisation")
-    yield _aside(
+    yield aside(
         "Compactness is the share of the training variance in a model's first modes. Generalisation is how near those "
         "modes come to a held-out outline when they are matched to the outline itself, after alignment on bone "
         "(daily CT) or for place, size and proportions (MRI and CT). Both are means over the held-out cases. "
@@ -170,15 +140,5 @@ def _shape_model(curves: Sequence[ShapeCurve]) -> Iterator[Element]:
     yield line_plot(errors, "Generalisation: mean distance (mm)")
 
 
-def _aside(text: str) -> Element:
-    return tag("p", text, class_="aside")
-
-
 def _section(title: str, is_open: bool, *content: Element) -> Element:
     return tag("details", tag("summary", title), *content, **({"open": ""} if is_open else {}))
-
-
-def _table(rows: tables.Rows, style: str) -> Element:
-    header = tag("thead", tag("tr", *(tag("th", cell, scope="col") for cell in rows[0])))
-    body = [tag("tr", tag("th", row[0], scope="row"), *(tag("td", cell) for cell in row[1:])) for row in rows[1:]]
-    return tag("div", tag("table", header, tag("tbody", *body), class_=style), class_="wide")

@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from shapecontour.study.markup import tag
+from shapecontour.io.markup import tag
 
 WIDTH = 520
 ROW_HEIGHT = 28
