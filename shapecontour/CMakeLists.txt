@@ -75,6 +75,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/contours_stacking.py
   geometry/correction.py
   geometry/crossing.py
+  geometry/dense_transform.py
   geometry/filters.py
   geometry/grid.py
   geometry/image.py
@@ -96,6 +97,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/__init__.py
   io/dicom/headers.py
   io/dicom/pixels.py
+  io/dicom/registration.py
   io/dicom/rtstruct_reader.py
   io/dicom/rtstruct_writer.py
   io/dicom/series.py
@@ -121,6 +123,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/structures.py
   io/table.py
   io/text.py
+  io/transforms.py
   io/volumes.py
   linked/__init__.py
   linked/cases.py

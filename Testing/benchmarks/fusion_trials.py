@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from shapecontour.fusion.transforms import affine_transform
+from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels

@@ -58,7 +58,7 @@ def test_mistakes_are_refused_before_anything_is_written(command, files, tmp_pat
     for arguments, message in (
         (("--mri", files / "stranger", "--transform", tmp_path / "new.h5"), "different patients"),
         (("--mri", files / "mri", "--transform", tmp_path / "old.h5"), "already exists"),
-        (("--mri", files / "mri", "--transform", tmp_path / "new.xyz"), "must end in .h5"),
+        (("--mri", files / "mri", "--transform", tmp_path / "new.xyz"), "End it with one of .h5"),
         (("--mri", files / "mri", "--structures", mask), "go together"),
         (("--mri", files / "mri", "--structures", mask, "--out", mask, "--overwrite"), "one of the inputs"),
     ):

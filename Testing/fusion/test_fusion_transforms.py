@@ -56,19 +56,19 @@ def test_a_carried_solid_holds_the_points_that_map_into_the_original(pair):
 
 @pytest.mark.parametrize("name", ["fusion.h5", "fusión 1.tfm"])
 def test_a_saved_transform_opens_in_simpleitk_and_here(pair, automatic, gland_points, tmp_path, name):
-    fusion.write_transform(automatic.transform, tmp_path / name)
+    automatic.save(tmp_path / name)
     for loaded in (sitk.ReadTransform(str(tmp_path / name)), fusion.read_transform(tmp_path / name, pair.mri, pair.ct)):
         assert fusion.to_mri(gland_points, loaded) == pytest.approx(fusion.to_mri(gland_points, automatic.transform))
     shouted = shutil.copyfile(tmp_path / name, tmp_path / f"copy {name}".upper())
     assert fusion.read_transform(shouted, pair.mri, pair.ct).GetParameters() == loaded.GetParameters()
     assert (tmp_path / name).stat().st_size < 1.5e6
     with pytest.raises(InputError, match="already exists"):
-        fusion.write_transform(automatic.transform, tmp_path / name)
+        automatic.save(tmp_path / name)
 
 
 def test_slicer_loads_the_transform_and_its_own_copy_comes_back(pair, automatic, gland_points, tmp_path):
     slicer = pytest.importorskip("slicer")
-    fusion.write_transform(automatic.transform, tmp_path / "fusion.h5")
+    automatic.save(tmp_path / "fusion.h5")
     node, storage = slicer.vtkMRMLTransformNode(), slicer.vtkMRMLTransformStorageNode()
     storage.SetFileName(str(tmp_path / "fusion.h5"))
     assert storage.ReadData(node)
@@ -100,7 +100,7 @@ def test_a_missing_or_cut_transform_file_is_refused(pair, automatic, tmp_path):
     path = tmp_path / "fusion.h5"
     with pytest.raises(InputError, match="does not exist"):
         fusion.read_transform(path, pair.mri, pair.ct)
-    fusion.write_transform(automatic.transform, path)
+    automatic.save(path)
     path.write_bytes(path.read_bytes()[:20_000])
-    with pytest.raises(InputError, match="not an ITK transform"):
+    with pytest.raises(InputError, match="not a transform of a kind"):
         fusion.read_transform(path, pair.mri, pair.ct)

@@ -21,7 +21,7 @@ from shapecontour.fusion import pipeline
 from shapecontour.fusion.carrying import carry_structure
 from shapecontour.fusion.pipeline import Fusion
 from shapecontour.fusion.splines import CLICK_ERROR_MM, fit_spline
-from shapecontour.fusion.transforms import check_transform_output, read_transform
+from shapecontour.fusion.transforms import read_transform
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.io.contouring import Contouring
@@ -36,6 +36,7 @@ from shapecontour.io.structures import (
     read_case,
     written_labels,
 )
+from shapecontour.io.transforms import check_transform_output
 
 
 @blocking
@@ -132,8 +133,6 @@ def fuse_files(
     """`fuse` the scans, carry the MRI's `structures` to `out` and write `transform`. Returns `fuse --json`'s object."""
     if bool(structures) != bool(out):
         raise InputError("Structures to carry and a file to write them to go together.", "Give both, or neither.")
-    if transform:
-        check_transform_output(Path(transform))
     file = open_structures(structures) if structures else None
     with known_as("series", "mri_series"):
         on_mri, found = read_case(
@@ -145,6 +144,8 @@ def fuse_files(
         read_optional(planning_mri, planning_mri_series, "planning_mri"),
     )
     assert on_ct
+    if transform:
+        check_transform_output(Path(transform), on_ct.source, on_mri.source)
     if out:
         check_structures_output(Path(out), on_ct)
     inputs = [path for read in (on_mri, on_ct, planning, file) if read for path in read.source.files]

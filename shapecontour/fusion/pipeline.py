@@ -16,18 +16,12 @@ from shapecontour.fusion.between_mris import align_mris
 from shapecontour.fusion.registration import register, register_from_anywhere
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import LEAST_JACOBIAN, PairError, SplineFit, fit_spline
-from shapecontour.fusion.transforms import (
-    followed_by,
-    jacobian_range,
-    require_usable,
-    shared_points,
-    to_mri,
-    write_transform,
-)
+from shapecontour.fusion.transforms import followed_by, jacobian_range, require_usable, shared_points, to_mri
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.landmarks import Landmarks
+from shapecontour.io.transforms import write_transform
 
 UNFOLDING_SHARE = 0.7
 """How much of a deformation that folds is kept for the next try."""
@@ -41,6 +35,8 @@ class Fusion:
     """The least and greatest ratio of MRI volume to CT volume where both scans show the patient."""
     flags: tuple[Flag, ...]
     """Reasons to check the result, in plain words; empty when there are none."""
+    mri: Image
+    ct: Image
     pairs: tuple[PairError, ...] = ()
     """Residuals are those of `transform`; leave-one-out errors are those of the spline before any refinement."""
     seconds: float = 0.0
@@ -51,8 +47,8 @@ class Fusion:
 
     @public
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the transform as `.h5` or `.tfm`, for ITK and Slicer."""
-        write_transform(self.transform, Path(path), overwrite)
+        """Write the transform as `.h5` or `.tfm` for ITK and Slicer, a `.nrrd` field or a `.dcm` registration."""
+        write_transform(self.transform, Path(path), self.ct, self.mri.source, overwrite)
 
 
 def fused_by_default(
@@ -98,7 +94,7 @@ def fused(
         transform = followed_by(transform, to_diagnostic)
     jacobians = require_usable(transform, mri, ct, "The fusion", spacing=6.0)
     flags += review.outcome(transform, mri, ct, gland)
-    return Fusion(transform, jacobians, as_flags(flags), pairs)
+    return Fusion(transform, jacobians, as_flags(flags), mri, ct, pairs)
 
 
 def reviewed(
@@ -111,7 +107,7 @@ def reviewed(
     shared = shared_points(transform, mri, ct)
     match = yield from portion(register(scans, rigid_fit(shared, to_mri(shared, to_wide)), None), 0.25, 1.0)
     flags += [*review.images(match, scans), *review.second_opinion(to_wide, match, scans)]
-    return Fusion(transform, jacobians, as_flags(flags, review.outcome(transform, mri, ct, gland)))
+    return Fusion(transform, jacobians, as_flags(flags, review.outcome(transform, mri, ct, gland)), mri, ct)
 
 
 def _scans(

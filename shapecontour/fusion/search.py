@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from shapecontour.fusion.transforms import affine_transform
+from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 

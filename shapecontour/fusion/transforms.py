@@ -1,9 +1,7 @@
-"""ITK transforms from CT points to MRI points: building, applying, checking, reading and writing them."""
+"""ITK transforms from CT points to MRI points: building, applying, and checking them."""
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,18 +12,14 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.dense_transform import Field, affine_transform
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image, sitk_geometry
-from shapecontour.io.output import atomic_write
+from shapecontour.geometry.image import Image
+from shapecontour.io import transforms as transform_files
 
-SUFFIXES = (".h5", ".tfm")
 FADE_MM = 40.0
 MOST_CHECKED_POINTS = 400_000
 INVERSE_TOLERANCE_MM = 0.01
-
-
-def affine_transform(matrix: np.ndarray) -> sitk.Transform:
-    return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
 
 
 def deformable_transform(matrix: np.ndarray, shift_on: Callable[[Grid], np.ndarray], domain: Grid) -> sitk.Transform:
@@ -114,39 +108,12 @@ def require_usable(
 
 
 def read_transform(path: str | Path | sitk.Transform, mri: Image, ct: Image) -> sitk.Transform:
-    """An ITK transform from points of `ct` to points of `mri`, refused if it folds or misses the MRI."""
+    """A transform from points of `ct` to points of `mri`, refused if it folds or misses the MRI."""
     if isinstance(path, sitk.Transform):
         return path
-    if not (path := Path(path)).is_file():
-        raise InputError(f"{path} does not exist.", "Give the transform file that fuse or Slicer wrote.")
-    try:
-        with tempfile.TemporaryDirectory() as folder:  # ITK knows only lower-case endings.
-            transform = sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{path.suffix.lower()}"))))
-    except (RuntimeError, OSError) as error:
-        raise InputError(
-            f"{path} is damaged or is not an ITK transform.",
-            "Give the .h5 file that fuse wrote, or save a linear, B-spline or grid transform from Slicer as .h5.",
-        ) from error
+    transform = transform_files.read_transform(Path(path), ct.source, mri.source)
     require_usable(transform, mri, ct, str(path))
     return transform
-
-
-def check_transform_output(path: Path) -> None:
-    if path.suffix not in SUFFIXES:
-        raise InputError(f"{path} must end in {' or '.join(SUFFIXES)} to hold an ITK transform.", "Rename it.")
-
-
-def write_transform(transform: sitk.Transform, path: Path, overwrite: bool = False) -> None:
-    check_transform_output(path)
-    with atomic_write(path, overwrite) as draft:
-        try:
-            sitk.WriteTransform(transform, str(draft))
-            # ITK does not report a full disk.
-            is_whole = np.allclose(sitk.ReadTransform(str(draft)).GetParameters(), transform.GetParameters())
-        except (RuntimeError, ValueError):
-            is_whole = False
-        if not is_whole:
-            raise OSError("the file came out incomplete")
 
 
 def _lattice(like: Grid, count: int) -> Grid:
@@ -155,6 +122,4 @@ def _lattice(like: Grid, count: int) -> Grid:
 
 
 def _mapped(grid: Grid, transform: sitk.Transform) -> np.ndarray:
-    size = [int(count) for count in grid.shape[::-1]]
-    field = sitk.TransformToDisplacementField(transform, sitk.sitkVectorFloat64, size, *sitk_geometry(grid))
-    return np.asarray(grid.points() + sitk.GetArrayFromImage(field))
+    return np.asarray(grid.points() + Field.of(transform, grid, sitk.sitkVectorFloat64).vectors)

@@ -13,7 +13,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from shapecontour.errors import InputError
 from shapecontour.fusion import SplineFit
-from shapecontour.fusion.transforms import affine_transform
+from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, require_node

@@ -116,9 +116,9 @@ def write_series(
         SeriesInstanceUID=series,
         SeriesNumber=1,
         FrameOfReferenceUID=derived_uid(series, "frame"),
-        ImageOrientationPatient=_decimals(grid.directions[[2, 1]].ravel()),
-        PixelSpacing=_decimals(grid.spacing[1:]),
-        SliceThickness=_decimals(grid.spacing[:1]),
+        ImageOrientationPatient=decimals(grid.directions[[2, 1]].ravel()),
+        PixelSpacing=decimals(grid.spacing[1:]),
+        SliceThickness=decimals(grid.spacing[:1]),
         Rows=grid.shape[1],
         Columns=grid.shape[2],
         SamplesPerPixel=1,
@@ -134,10 +134,10 @@ def write_series(
     for index, plane in enumerate(pixels):
         dataset.SOPInstanceUID = derived_uid(series, str(index))
         dataset.InstanceNumber = index + 1
-        dataset.ImagePositionPatient = _decimals(grid.to_points([index, 0, 0]))
+        dataset.ImagePositionPatient = decimals(grid.to_points([index, 0, 0]))
         dataset.add_new("PixelData", "OW", plane.tobytes())
         save(dataset, folder / f"{modality}{index + 1:04}.dcm", overwrite)
 
 
-def _decimals(values: Iterable[float]) -> list[str]:
-    return [f"{round(value, 9) + 0.0:.9g}" for value in values]
+def decimals(values: np.ndarray) -> list[str]:
+    return [f"{round(value, 9) + 0.0:.9g}" for value in values.ravel()]
