@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shapecontour.geometry.contours_field import PlaneField, scan_lines
+from shapecontour.geometry.contours_field import PlaneField
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.mesh import Mesh
@@ -145,6 +145,6 @@ class Contours(Region):
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The volumes and centres of thin bars that fill the slabs."""
-        planes, areas, centres = scan_lines(self.field.planes, self.field.ends)
+        planes, areas, centres = self.field.strips
         middles = np.column_stack([self.bounds.mean(1)[planes], centres])
-        return areas * np.diff(self.bounds)[planes, 0], middles @ self.field.directions
+        return areas * self.field.thicknesses[planes], middles @ self.field.directions

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -21,6 +22,10 @@ AREA_TOLERANCE = 0.002
 """The share of a solid's mean area by which straight interpolation may miss, halfway between two layers."""
 MOST_STEPS_IN_A_GAP = 10
 BISECTIONS = 16
+TIP_SHARE = 0.01
+"""An end contour with less than this share of its neighbour's area marks where the solid closes."""
+TIP_POWERS = (0.5, 2.0)
+"""Area grows with this power of the distance from a tip: 1/2 for a lying cylinder, 1 for a ball and 2 for a cone."""
 
 
 def scan_lines(planes: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -50,6 +55,18 @@ def chords(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[n
     return planes[side[entering]], row[entering], column[entering], column[leaving]
 
 
+class Tip(NamedTuple):
+    """An end of a solid that closes on a plane. From there to the next plane, the area follows a power law."""
+
+    plane: int
+    neighbour: int
+    power: float
+
+    def progress(self, share: float) -> float:
+        """How far the area has gone from the lower plane's to the upper one's, at this share of the gap."""
+        return float(share**self.power if self.plane < self.neighbour else 1 - (1 - share) ** self.power)
+
+
 @dataclass(frozen=True, eq=False)
 class PlaneField:
     """Signed distance within each plane. `ends` are the polygons' sides, measured along `directions[1:]`."""
@@ -66,6 +83,41 @@ class PlaneField:
         return self.bounds[1:, 0] - self.bounds[:-1, 1] < 1e-6
 
     @cached_property
+    def runs(self) -> list[np.ndarray]:
+        """The planes of each piece."""
+        return np.split(np.arange(len(self.heights)), np.flatnonzero(~self.joined) + 1)
+
+    @cached_property
+    def strips(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return scan_lines(self.planes, self.ends)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.bincount(self.strips[0], self.strips[1], len(self.heights))
+
+    @cached_property
+    def tips(self) -> dict[int, Tip]:
+        """By the lower plane of their gap. Each power is extrapolated from the next three planes."""
+        tips = {}
+        for end, *inner in (run[::way][:4] for run in self.runs if len(run) > 4 for way in (1, -1)):
+            if self.areas[end] < TIP_SHARE * self.areas[inner[0]] and self.areas[inner].all():
+                distances = np.abs(self.heights[inner] - self.heights[end])
+                powers = np.diff(np.log(self.areas[inner])) / np.diff(np.log(distances))
+                places = np.sqrt(distances[1:] * distances[:-1])
+                power = np.polyval(np.polyfit(places, powers, 1), distances[0] / 2)
+                tips[min(end, inner[0])] = Tip(end, inner[0], float(np.clip(power, *TIP_POWERS)))
+        return tips
+
+    @cached_property
+    def thicknesses(self) -> np.ndarray:
+        """The height over which each plane's area counts towards the volume: its slab's, except beside a tip."""
+        thicknesses = np.diff(self.bounds)[:, 0]
+        for plane, neighbour, power in self.tips.values():
+            gained = abs(self.heights[neighbour] - self.heights[plane]) * (1 / (power + 1) - 0.5)
+            thicknesses[[plane, neighbour]] += -gained, gained
+        return thicknesses
+
+    @cached_property
     def extent(self) -> Grid:
         """A grid of two voxels each way, at the corners of the bounding box."""
         low = np.array([self.bounds[0, 0], self.ends[:, 0, 0].min(), self.ends[:, 0, 1].min()])
@@ -74,7 +126,7 @@ class PlaneField:
 
     @cached_property
     def surface(self) -> Mesh:
-        """The area changes linearly from plane to plane, so that the surface holds the volume of the slabs."""
+        """The area changes linearly from plane to plane, or by a tip's law, so the surface holds the same volume."""
         size = self.extent.spacing[1:]
         pixel = max(float(np.clip(size.max() / 64, 0.1, 1.0)), size.max() / 256)
         corner = self.directions[1:] @ self.extent.origin - (RIM - 0.37) * pixel
@@ -83,11 +135,12 @@ class PlaneField:
         fields = [_signed_distance(ends, shape) for ends in sides]
         tolerance = AREA_TOLERANCE * float(np.mean([_coverage(field).sum() for field in fields]))
         vertices, triangles, count = [], [], 0
-        for run in np.split(np.arange(len(fields)), np.flatnonzero(~self.joined) + 1):
+        for run in self.runs:
             # Repeating the end planes at their bounds gives upright walls and a flat cap.
             layers, levels = [fields[run[0]]] * 2, [self.bounds[run[0], 0], self.heights[run[0]]]
             for plane in run[1:]:
-                added = [*_layers_between(fields[plane - 1], fields[plane], tolerance), fields[plane]]
+                around = [fields[at] for at in np.clip(plane + np.arange(-2, 2), run[0], run[-1])]
+                added = [*_layers_between(around, tolerance, self.tips.get(plane - 1)), fields[plane]]
                 layers += added
                 levels += list(np.linspace(self.heights[plane - 1], self.heights[plane], len(added) + 1)[1:])
             stacked = np.stack([*layers, layers[-1]])
@@ -106,27 +159,32 @@ def _coverage(distance: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(0.5 - distance, 0, 1))
 
 
-def _layers_between(below: np.ndarray, above: np.ndarray, tolerance: float) -> list[np.ndarray]:
-    """Evenly spaced distance maps between two planes; none where interpolating straight across keeps the area.
+def _layers_between(around: list[np.ndarray], tolerance: float, tip: Tip | None) -> list[np.ndarray]:
+    """Evenly spaced distance maps between the middle two of four planes; none where a straight blend keeps the area.
 
     A blend of two distance maps holds less than the blend of their areas. So each stretch of changing outline is moved
     by the offset that restores its own area, while staying within one plane's shape or the other's.
     """
+    before, below, above, after = around
     union, shared = np.minimum(below, above), np.maximum(below, above)
     changing = (union < 0.5) & (shared > -0.5)
     first, second, least, most = (field[changing] for field in (below, above, union, shared))
     missed = (_coverage(first) + _coverage(second)).sum() / 2 - _coverage((first + second) / 2).sum()
     steps = min(int(np.ceil(np.sqrt(abs(missed) / max(tolerance, 1e-6)))), MOST_STEPS_IN_A_GAP)
-    if steps < 2:
+    if tip:
+        steps = MOST_STEPS_IN_A_GAP
+    elif steps < 2:
         return []
+    curvature = (before[changing] - first - second + after[changing]) / 2
     labels, count = scipy.ndimage.label(changing, np.ones((3, 3)))
     stretch = labels[changing] - 1
     layers = []
     for share in np.arange(1, steps, dtype=np.float32) / steps:
         layer = (1 - share) * below + share * above
-        blend = layer[changing]
-        wanted = np.bincount(stretch, (1 - share) * _coverage(first) + share * _coverage(second), count)
-        offsets, reach = np.zeros(count), float((most - least).max())
+        blend = layer[changing] - share * (1 - share) / 2 * curvature
+        progress = tip.progress(share) if tip else share
+        wanted = np.bincount(stretch, (1 - progress) * _coverage(first) + progress * _coverage(second), count)
+        offsets, reach = np.zeros(count), float((most - least + np.abs(curvature)).max(initial=0))
         for _ in range(BISECTIONS):
             reach /= 2
             areas = np.bincount(stretch, _coverage(np.clip(blend - offsets[stretch], least, most)), count)
