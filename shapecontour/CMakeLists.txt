@@ -8,6 +8,7 @@ set(MODULE_PYTHON_SCRIPTS
   cli/convert.py
   cli/demo.py
   cli/distmatch.py
+  cli/dvh.py
   cli/evaluate.py
   cli/fuse.py
   cli/inspect.py
@@ -51,6 +52,12 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/tissue.py
   distmatch/training.py
   distmatch/uncertainty.py
+  dose/__init__.py
+  dose/goals.py
+  dose/histogram.py
+  dose/jobs.py
+  dose/metrics.py
+  dose/picture.py
   errors.py
   fusion/__init__.py
   fusion/between_mris.py
@@ -85,6 +92,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/region.py
   geometry/remeshing.py
   geometry/rigid.py
+  geometry/sampling.py
   geometry/slicing.py
   geometry/solids.py
   geometry/source.py
@@ -98,12 +106,15 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/headers.py
   io/dicom/pixels.py
   io/dicom/registration.py
+  io/dicom/rtdose.py
+  io/dicom/rtplan.py
   io/dicom/rtstruct_reader.py
   io/dicom/rtstruct_writer.py
   io/dicom/series.py
   io/dicom/stack.py
   io/dicom/text.py
   io/dicom/writer.py
+  io/doses.py
   io/images.py
   io/inspection.py
   io/labelmaps.py
@@ -211,6 +222,7 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
+  dose/example-goals.csv
   linked/prostate-mri.model
   widgets/UI/Activity.ui
   widgets/UI/Correct.ui
