@@ -80,6 +80,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/contours_field.py
   geometry/contours_keyholes.py
   geometry/contours_stacking.py
+  geometry/contours_union.py
   geometry/correction.py
   geometry/crossing.py
   geometry/dense_transform.py
@@ -103,6 +104,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/contouring.py
   io/conversion.py
   io/dicom/__init__.py
+  io/dicom/doubts.py
   io/dicom/headers.py
   io/dicom/pixels.py
   io/dicom/registration.py
@@ -117,6 +119,8 @@ set(MODULE_PYTHON_SCRIPTS
   io/doses.py
   io/images.py
   io/inspection.py
+  io/itk_paths.py
+  io/kinds.py
   io/labelmaps.py
   io/landmarks.py
   io/limits.py
@@ -136,6 +140,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/text.py
   io/transforms.py
   io/volumes.py
+  io/voxel_files.py
   linked/__init__.py
   linked/cases.py
   linked/energy.py

@@ -135,7 +135,8 @@ def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | No
     if outside > 0.02:
         flags.append(Flag("cut-by-scan", f"The edge of the CT cuts {part}."))
     # Farther out, skin and buttocks rightly change shape from one couch to another.
-    least, greatest = jacobian_range(transform, on_ct.centroid + np.array([[-PELVIS_MM], [PELVIS_MM]]) / 2, 6.0)
+    pelvis = on_ct.centroid + np.array([[-PELVIS_MM], [PELVIS_MM]]) / 2
+    least, greatest = jacobian_range(transform, pelvis, 6.0, ct.grid)
     if least < PLAUSIBLE_JACOBIANS[0] or greatest > PLAUSIBLE_JACOBIANS[1]:
         flags.append(
             Flag(

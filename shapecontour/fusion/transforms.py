@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.io import transforms as transform_files
 
 FADE_MM = 40.0
+CONTINUED_MM = 25.0
 MOST_CHECKED_POINTS = 400_000
 INVERSE_TOLERANCE_MM = 0.01
 
@@ -74,18 +76,27 @@ def shared_points(transform: sitk.Transform, mri: Image, ct: Image) -> np.ndarra
     return np.asarray(lattice.points()[mri.grid.padded(1).contains(_mapped(lattice, transform))])
 
 
-def jacobian_range(transform: sitk.Transform, over: np.ndarray, spacing: float = 5.0) -> tuple[float, float]:
-    """The least and greatest ratio of MRI volume to CT volume in the box around the CT points `over`."""
+def jacobian_range(
+    transform: sitk.Transform, over: np.ndarray, spacing: float = 5.0, ct: Grid | None = None
+) -> tuple[float, float]:
+    """The least and greatest ratio of MRI volume to CT volume in the box around the CT points `over`.
+
+    Given the `ct`, only what lies on it counts, since another program's transform may end at its edge.
+    """
     least_spacing = (np.prod(np.ptp(over, axis=0)) / MOST_CHECKED_POINTS) ** (1 / 3)
     lattice = Grid.covering(over, max(spacing, least_spacing), margin=0.1)
-    return jacobian_range_of(_mapped(lattice, transform), lattice)
+    return jacobian_range_of(_mapped(lattice, transform), lattice, ct)
 
 
-def jacobian_range_of(mapped: np.ndarray, lattice: Grid) -> tuple[float, float]:
+def jacobian_range_of(mapped: np.ndarray, lattice: Grid, ct: Grid | None = None) -> tuple[float, float]:
     """The same, from where each point of `lattice` goes."""
     corner = mapped[:-1, :-1, :-1]
     a, b, c = mapped[1:, :-1, :-1] - corner, mapped[:-1, 1:, :-1] - corner, mapped[:-1, :-1, 1:] - corner
     ratios = np.einsum("...i,...i", a, np.cross(b, c)) / np.linalg.det(lattice.axes)
+    if ct:
+        on_ct = ct.padded(-1).contains(lattice.points())
+        on_ct = on_ct[:-1, :-1, :-1] & on_ct[1:, :-1, :-1] & on_ct[:-1, 1:, :-1] & on_ct[:-1, :-1, 1:]
+        ratios = ratios[on_ct] if on_ct.any() else ratios
     return float(ratios.min()), float(ratios.max())
 
 
@@ -101,7 +112,7 @@ def require_usable(
             f"{name} maps {ct.source.name} off {mri.source.name}. It must map points of this CT to points of this MRI; "
             "check that it belongs to these scans and is not inverted."
         )
-    least, greatest = jacobian_range(transform, shared, spacing)
+    least, greatest = jacobian_range(transform, shared, spacing, ct.grid)
     if not least > 0:
         raise InputError(f"{name} folds or mirrors the anatomy (its Jacobian falls to {least:.2f}).", "Fuse again.")
     return least, greatest
@@ -110,10 +121,26 @@ def require_usable(
 def read_transform(path: str | Path | sitk.Transform, mri: Image, ct: Image) -> sitk.Transform:
     """A transform from points of `ct` to points of `mri`, refused if it folds or misses the MRI."""
     if isinstance(path, sitk.Transform):
-        return path
-    transform = transform_files.read_transform(Path(path), ct.source, mri.source)
+        return _continued(path)
+    transform = _continued(transform_files.read_transform(Path(path), ct.source, mri.source))
     require_usable(transform, mri, ct, str(path))
     return transform
+
+
+def _continued(transform: sitk.Transform) -> sitk.Transform:
+    """ITK moves nothing past the edge of a displacement field, which would tear a structure that reaches it."""
+    if transform.GetTransformEnum() == sitk.sitkComposite:
+        whole = sitk.CompositeTransform(transform)
+        parts = [whole.GetNthTransform(number) for number in range(whole.GetNumberOfTransforms())]
+        continued = list(map(_continued, parts))
+        return sitk.CompositeTransform(continued) if any(map(operator.is_not, continued, parts)) else transform
+    if transform.GetTransformEnum() != sitk.sitkDisplacementField or transform.GetDimension() != 3:
+        return transform
+    field = Image.from_sitk(sitk.DisplacementFieldTransform(transform).GetDisplacementField())
+    nodes = np.ceil(CONTINUED_MM / field.grid.spacing).astype(int)
+    vectors = np.pad(field.values, [*zip(nodes, nodes, strict=True), (0, 0)], "edge")
+    grid = Grid(vectors.shape[:3], field.grid.to_points(-nodes), field.grid.axes)
+    return sitk.DisplacementFieldTransform(Field(vectors, grid).to_sitk())
 
 
 def _lattice(like: Grid, count: int) -> Grid:

@@ -13,12 +13,12 @@ def with_keyholes(loops: list[np.ndarray], normal: np.ndarray) -> list[np.ndarra
         return loops
     in_plane = plane_directions(normal)[1:].T
     flat = [loop @ in_plane for loop in loops]
-    areas = np.array([_signed_area(loop) for loop in flat])
+    areas = np.array([signed_area(loop) for loop in flat])
     low, high = np.array([loop.min(0) for loop in flat]), np.array([loop.max(0) for loop in flat])
     joined = dict(enumerate(loops))
     for hole, inner in enumerate(flat):
         boxed = (low <= low[hole]).all(1) & (high >= high[hole]).all(1) & (np.abs(areas) > abs(areas[hole]))
-        around = [int(outer) for outer in np.flatnonzero(boxed) if _surrounds(flat[outer], inner)]
+        around = [int(outer) for outer in np.flatnonzero(boxed) if surrounds(flat[outer], inner)]
         parent = min(around, key=lambda outer: abs(areas[outer]), default=hole)
         if len(around) % 2 and parent in joined:
             opposed = joined.pop(hole)[:: -1 if areas[hole] * areas[parent] > 0 else 1]
@@ -26,11 +26,11 @@ def with_keyholes(loops: list[np.ndarray], normal: np.ndarray) -> list[np.ndarra
     return list(joined.values())
 
 
-def _signed_area(loop: np.ndarray) -> float:
+def signed_area(loop: np.ndarray) -> float:
     return float(loop[:, 0] @ np.roll(loop[:, 1], -1) - loop[:, 1] @ np.roll(loop[:, 0], -1)) / 2
 
 
-def _surrounds(outer: np.ndarray, inner: np.ndarray) -> bool:
+def surrounds(outer: np.ndarray, inner: np.ndarray) -> bool:
     """By the vote of a few of the inner loop's points, since one may touch the outer loop."""
     start = outer - inner[:: max(len(inner) // 5, 1), None]
     end = np.roll(start, -1, 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapecontour.geometry.contours import ON_PLANE_MM, Contours, loop_sides, plane_directions
+from shapecontour.geometry.contours_union import united
 
 LONE_PLANE_THICKNESS_MM = 1.0
 WIDEST_BRIDGE_MM = 12.5
@@ -73,35 +74,51 @@ def own_spacing(drawings: Sequence[Planes]) -> float | None:
 
 
 def stack(
-    drawing: Planes, slices: Slices | None, spacing: float | None, bridge: bool = True
+    drawing: Planes,
+    slices: Slices | None,
+    spacing: float | None,
+    bridge: bool = True,
+    *,
+    declared_spacing: float | None = None,
+    xor: bool = False,
 ) -> tuple[Contours, list[str]]:
-    """The solid, and notes on what was moved or filled in."""
+    """The solid, and notes on what was moved or filled in.
+
+    With a `declared_spacing`, the drawing has planes that far apart, and it is absent from each that has no loop.
+    Loops that overlap are joined, unless they are meant to cancel: that is `xor`.
+    """
     notes: list[str] = []
+    if declared_spacing and slices and not np.allclose(np.diff(slices.heights), declared_spacing, atol=ON_PLANE_MM):
+        slices = None
     matched = _match(drawing, slices, notes) if slices else None
     if matched:
         drawing, lattice = matched
     else:
-        lattice = _own_lattice(drawing.heights, spacing or LONE_PLANE_THICKNESS_MM)
+        spacing = declared_spacing or spacing or LONE_PLANE_THICKNESS_MM
+        lattice = _own_lattice(drawing.heights, spacing, is_even=bool(declared_spacing))
+    loops = drawing.loops if xor else [united(plane, drawing.normal) for plane in drawing.loops]
+    if joined := sum(plane is not drawn for plane, drawn in zip(loops, drawing.loops, strict=True)):
+        notes.append(f"contours that cross or repeat were joined on {joined} slice(s)")
     heights = drawing.heights
     at = np.searchsorted(lattice, heights - 1e-6)
     bounds = np.column_stack([lattice[at - 1] + heights, lattice[at + 1] + heights]) / 2
     skipped = np.diff(at) - 1
-    bridged = _bridges(drawing, skipped) & bridge
+    bridged = _bridges(drawing, skipped) & (bridge and not declared_spacing)
     bounds[:-1, 1][bridged] = bounds[1:, 0][bridged] = ((heights[:-1] + heights[1:]) / 2)[bridged]
     if bridged.any():
         notes.append(f"interpolated across {skipped[bridged].sum()} slice(s) without a contour")
     if pieces := np.count_nonzero(skipped[~bridged]):
         notes.append(f"lies in {pieces + 1} pieces with empty slices between them")
-    return Contours(drawing.normal, heights, drawing.loops, bounds), notes
+    return Contours(drawing.normal, heights, loops, bounds), notes
 
 
-def _own_lattice(heights: np.ndarray, spacing: float) -> np.ndarray:
+def _own_lattice(heights: np.ndarray, spacing: float, is_even: bool = False) -> np.ndarray:
     """The planes, the empty ones that their gaps imply, and one more at each end."""
     gaps = np.diff(heights)
     # Three like gaps in a row are thicker slices; one or two wide ones are empty slices.
     alike = np.abs(np.diff(gaps)) < 2 * ON_PLANE_MM
     steady = np.convolve(alike[:-1] & alike[1:], np.ones(3), "full") > 0 if len(gaps) > 2 else np.zeros(len(gaps), bool)
-    thick = steady & (gaps <= WIDEST_BRIDGE_MM / 2 + ON_PLANE_MM)
+    thick = steady & (gaps <= WIDEST_BRIDGE_MM / 2 + ON_PLANE_MM) & (not is_even)
     counts = np.where(thick, 1, np.maximum(np.round(gaps / spacing), 1)).astype(int)
     inner = np.interp(np.arange(counts.sum() + 1), [0, *counts.cumsum()], heights)
     first, last = np.diff(inner)[[0, -1]] if len(gaps) else (spacing, spacing)

@@ -18,7 +18,7 @@ from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.dicom.pixels import AIR_HU, read_frames
 from shapecontour.io.dicom.series import Series, find_series, series_of_files
 from shapecontour.io.dicom.stack import Stack, arrange
-from shapecontour.io.limits import require_voxel_count
+from shapecontour.io.limits import require_plausible_grid, require_voxel_count
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume
 
@@ -36,6 +36,7 @@ def read_image(path: Scan, series: str | None = None, *, preferred: Iterable[str
         pixels: False leaves a DICOM series blank, for a job that needs only its geometry.
     """
     if isinstance(path, Image):
+        require_plausible_grid(path.grid, path.source.name)
         return path
     if isinstance(path, sitk.Image):
         image = image_in_memory(path)
@@ -46,9 +47,13 @@ def read_image(path: Scan, series: str | None = None, *, preferred: Iterable[str
             require_file(path, "a DICOM folder or a 3D image file")
         if path.is_dir() or is_dicom(path):
             return read_series(find_series(path, series, preferred), pixels)
-        image, _ = read_volume(path)
+        image, _ = read_volume(path, "a scan")
     if image.values.ndim != 3:
-        raise InputError(f"{image.source.name} has several values for each voxel.", "Choose a single grey-scale scan.")
+        raise InputError(
+            f"{image.source.name} has several values for each voxel, as a colour image, a displacement field or a "
+            "layered segmentation has.",
+            "Choose a single grey-scale scan.",
+        )
     return _unsheared(image)
 
 
@@ -61,7 +66,9 @@ def read_optional(scan: Scan | None, series: str | None = None, role: str = "") 
 def image_in_memory(image: sitk.Image) -> Image:
     if image.GetDimension() != 3:
         raise InputError(f"The SimpleITK image is {image.GetDimension()}D.", "Give a single 3D volume.")
-    return Image.from_sitk(image, Source("the SimpleITK image"))
+    taken = Image.from_sitk(image, Source("the SimpleITK image"))
+    require_plausible_grid(taken.grid, "The SimpleITK image")
+    return taken
 
 
 def _unsheared(image: Image) -> Image:

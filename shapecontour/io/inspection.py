@@ -17,13 +17,28 @@ from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, 
 from shapecontour.io.dicom.series import Series, find_series, group_series
 from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
+from shapecontour.io.kinds import MODEL, POINT_LIST, TABLE, Kind, dicom_kind, kind_of
 from shapecontour.io.modelfile import read_model_file
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import LABEL_MAP, StructureFile, describe_structure, open_structures
 from shapecontour.io.text import require_file
+from shapecontour.io.voxel_files import first_bytes
 
 Facts = dict[str, Any]
-LISTED_ENDINGS = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd", ".mrk.json", ".fcsv", ".csv")
+LISTED_ENDINGS = (
+    ".nrrd",
+    ".nhdr",
+    ".nii",
+    ".nii.gz",
+    ".mha",
+    ".mhd",
+    ".mrk.json",
+    ".fcsv",
+    ".csv",
+    ".h5",
+    ".tfm",
+    ".model",
+)
 TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 
 
@@ -33,16 +48,22 @@ def inspect(path: str | Path, labels: Labels = None) -> Facts:
     if (path := Path(path)).is_dir():
         return _folder(path)
     require_file(path, "a folder, scan, structure set, point list, cohort table or model")
-    if is_dicom(path) or path.suffix.lower() == ".dcm":
+    if is_dicom(path) or (path.suffix.lower() == ".dcm" and not kind_of(path)):
         return _dicom_file(path)
-    if path.suffix.lower() in landmarks.ENDINGS:
+    kind = kind_of(path)
+    if kind == POINT_LIST or path.name.lower().endswith((".mrk.json", ".fcsv")):
         return _landmarks(path)
-    if path.suffix.lower() in TABLE_ENDINGS:
+    if path.suffix.lower() in TABLE_ENDINGS and kind in (None, TABLE):
         return _cohort(path)
-    with path.open("rb") as stream:
-        if stream.read(2) == b"PK" or zipfile.is_zipfile(stream):
-            return _model(path)
+    if kind and kind != MODEL:
+        return _named(kind, path)
+    if first_bytes(path, 2) == b"PK" or zipfile.is_zipfile(path):
+        return _model(path)
     file = open_structures(path)
+    if file.format == LABEL_MAP and file.voxels and file.voxels.values.ndim > 3:
+        is_field = file.voxels.values.shape[3] == 3 and file.voxels.values.dtype.kind == "f"
+        name = "displacement field" if is_field else "image with several values for each voxel"
+        return {"kind": name, "path": str(path), **_geometry(file.voxels.grid)}
     try:
         return _structures(file, None, labels)
     except InputError:
@@ -107,9 +128,13 @@ def _dicom_file(path: Path) -> Facts:
         raise damage(path)
     if header.modality == "RTSTRUCT":
         return _structures(open_structures(path), None, None)
-    if header.size:
+    if header.size and (header.placements or not header.is_auxiliary):
         return {"path": str(path), **_series(find_series(path))}
-    return {"kind": "DICOM file", "path": str(path), "modality": header.modality, "patient_id": header.patient_id}
+    return {**_named(dicom_kind(header), path), "modality": header.modality, "patient_id": header.patient_id}
+
+
+def _named(kind: Kind, path: Path) -> Facts:
+    return {"kind": kind.name.partition(" ")[2], "path": str(path), "notes": [kind.advice] if kind.advice else []}
 
 
 def _series(series: Series) -> Facts:

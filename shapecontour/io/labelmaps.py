@@ -20,14 +20,17 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import Voxels, bounding_box
 from shapecontour.io import provenance
+from shapecontour.io.nifti import NOTES_FIELD
 from shapecontour.io.picking import LEAVE_OUT, UNNAMED_PREFIX, closest_named
 
 HIGHEST_VALUE = 2**16 - 1
 MOST_SHARED = 0.25
 MOST_VALUES = 200
+MOST_OFF_WHOLE = 0.05
+"""Labels that were once stored with a scale factor, as nibabel stores them, are no longer quite whole."""
 VALUE_FIELD = "ShapeContour_Label"
-SUMMARY_FIELD = "ITK_FileNotes"
-"""ITK's name for NIfTI's 80 characters of description, which programs keep when they drop all our other fields."""
+SUMMARY_FIELD = NOTES_FIELD
+"""Programs keep NIfTI's description when they drop all our other fields."""
 FLAGGED = "(ShapeContour flag)"
 REASON_LOST = Flag("reason-lost", "These contours were flagged, and another program has since dropped the reason.")
 Box = tuple[slice, ...]
@@ -37,8 +40,8 @@ def split_values(values: np.ndarray, grid: Grid, path: Path | str) -> dict[int, 
     """The region of each value above zero."""
     box = bounding_box(values != 0)
     values, grid = values[box], grid.crop(box)
-    whole = values.ndim == 3 and values.min() >= 0 and values.max() <= HIGHEST_VALUE
-    if not whole or (values.dtype.kind == "f" and np.abs(values - np.rint(values)).max() > 1e-3):
+    whole = values.ndim == 3 and values.min() > -MOST_OFF_WHOLE and values.max() <= HIGHEST_VALUE
+    if not whole or (values.dtype.kind == "f" and np.abs(values - np.rint(values)).max() > MOST_OFF_WHOLE):
         raise InputError(
             f"{path} is not a label map: its values are not whole numbers from 0 to {HIGHEST_VALUE}.",
             "Choose the structures, not the scan.",

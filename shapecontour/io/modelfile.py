@@ -15,6 +15,7 @@ import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.kinds import ARRAYS, MODEL, ZIP_ARCHIVE, kind_of, wrong_kind
 from shapecontour.io.output import atomic_write, check_output
 
 FORMAT = "shapecontour-model"
@@ -54,6 +55,10 @@ def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> N
 def read_model_file(path: Path, method: str | None = None) -> ModelFile:
     if not path.is_file():
         raise InputError(f"{path} is not a file.", "Give the model file that training wrote.")
+    if kind_of(path) not in (MODEL, ZIP_ARCHIVE, ARRAYS) and (
+        refusal := wrong_kind(path, "a model", "Choose a model.")
+    ):
+        raise refusal
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
         _require_within_limit(archive, path, "Choose another model.")
         header = json.loads(archive.read("model.json"))

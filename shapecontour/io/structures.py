@@ -110,7 +110,7 @@ def open_structures(given: Outlines) -> StructureFile:
     if is_dicom(path):
         contours = read_structure_set(path)
         return StructureFile(Source(str(path), (path,), patient_id=contours.patient_id), contours)
-    voxels, fields = read_volume(path)
+    voxels, fields = read_volume(path, "a set of structures")
     return StructureFile(voxels.source, voxels=voxels, fields=fields)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.dicom.registration import read_registration, require_frames, write_registration
+from shapecontour.io.itk_paths import readable, scratch_file
+from shapecontour.io.kinds import ITK_TRANSFORM, kind_of, wrong_kind
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import atomic_write
 from shapecontour.io.text import require_file
@@ -57,17 +59,27 @@ def read_transform(path: Path, fixed: Source, moving: Source) -> sitk.Transform:
     if is_dicom(path):
         return read_registration(path, fixed, moving)
     if path.name.lower().endswith(READ_FIELD_ENDINGS):
-        image, _ = read_volume(path)
+        image, _ = read_volume(path, "a transform")
         if image.values.shape[3:] != (3,) or not np.isfinite(image.values).all():
             raise InputError(f"{path} is an image, and not a field of three numbers for each voxel.", f"Give {WANTED}.")
         return sitk.DisplacementFieldTransform(Field(image.values, image.grid).to_sitk())
     try:
-        with tempfile.TemporaryDirectory() as folder:  # ITK knows only plain names with lower-case endings.
-            return sitk.ReadTransform(str(shutil.copyfile(path, Path(folder, f"transform{path.suffix.lower()}"))))
+        with readable(path) as opened:
+            return sitk.ReadTransform(str(opened))
     except (RuntimeError, OSError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not a transform of a kind that ITK reads.", f"Give {WANTED}."
-        ) from error
+        raise _unreadable(path) from error
+
+
+def _unreadable(path: Path) -> InputError:
+    if kind_of(path) == ITK_TRANSFORM:
+        if re.search(rb"Inverse\w+Transform|KernelTransform", path.read_bytes()):
+            return InputError(
+                f"{path} is an inverted or thin-plate spline transform, as only 3D Slicer reads them.",
+                "In its Transforms module, convert it to a grid transform on the scan that is being contoured.",
+            )
+    elif refusal := wrong_kind(path, "a transform that ITK reads", f"Give {WANTED}."):
+        return refusal
+    return InputError(f"{path} is damaged, or is not a transform of a kind that ITK reads.", f"Give {WANTED}.")
 
 
 def _as_field(transform: sitk.Transform, scan: Grid) -> Field:
@@ -83,13 +95,11 @@ def _as_field(transform: sitk.Transform, scan: Grid) -> Field:
 
 
 def _write_itk(transform: sitk.Transform, path: Path, overwrite: bool) -> None:
-    with atomic_write(path, overwrite) as draft, tempfile.TemporaryDirectory() as folder:
-        # On Windows, ITK cannot write to a path with an accent in it.
-        plain = str(Path(folder, f"transform{path.suffix.lower()}"))
+    with atomic_write(path, overwrite) as draft, scratch_file(path.suffix) as plain:
         try:
-            sitk.WriteTransform(transform, plain)
+            sitk.WriteTransform(transform, str(plain))
             # ITK does not report a full disk.
-            is_whole = np.allclose(sitk.ReadTransform(plain).GetParameters(), transform.GetParameters())
+            is_whole = np.allclose(sitk.ReadTransform(str(plain)).GetParameters(), transform.GetParameters())
         except (RuntimeError, ValueError):
             is_whole = False
         if not is_whole:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import gzip
-import math
-import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,39 +15,34 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io import nifti
-from shapecontour.io.limits import require_voxel_count
+from shapecontour.io.itk_paths import readable, scratch_file
+from shapecontour.io.kinds import wrong_kind
+from shapecontour.io.limits import require_plausible_grid, require_voxel_count
 from shapecontour.io.output import atomic_write
+from shapecontour.io.voxel_files import data_files, require_whole
 
-NIFTI_HEADER_BYTES = 352
-GZIP_MAGIC = b"\x1f\x8b"
+AS_ANOTHER_FORMAT = "Export it again as DICOM, NRRD or NIfTI."
 
 
-def read_volume(path: Path) -> tuple[Image, dict[str, str]]:
-    """The image, with any components on a last axis, and its header's fields."""
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+def read_volume(path: Path, wanted: str = "a 3D image") -> tuple[Image, dict[str, str]]:
+    """The image, with any components on a last axis, and its header's fields. `wanted` is for the refusal."""
+    source = Source(str(path), tuple(dict.fromkeys([path, *data_files(path)])))
+    if missing := [file for file in source.files if not file.is_file()]:
+        raise InputError(f"{path} is only part of an image, and {missing[0]} is missing.", "Copy both together.")
     try:
-        reader.ReadImageInformation()
-        size = reader.GetSize()
-        require_voxel_count((*size, reader.GetNumberOfComponents()), path)
-        if len(size) < 3 or any(extent > 1 for extent in size[3:]):
-            raise InputError(f"{path} is a {len(size)}D image.", "Choose a single 3D volume.")
-        reader.SetExtractSize([*size[:3], *[0] * len(size[3:])] if len(size) > 3 else [])
-        fields = fields_of(reader)
-        if fields.get("nifti_type") == "1":
-            _require_bytes(path, int(float(fields["vox_offset"])) + math.prod(size) * int(fields["bitpix"]) // 8)
-            fields |= nifti.extension_fields(path)
-        volume = reader.Execute()
-    except (RuntimeError, EOFError, OSError, zlib.error) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or of an unknown kind.", "Export it again as DICOM, NRRD or NIfTI."
+        values, grid, fields = _read_nifti(header) if (header := nifti.Nifti.at(path)) else _read_with_itk(path)
+    except (RuntimeError, EOFError, OSError, ValueError, LookupError, OverflowError, zlib.error) as error:
+        raise wrong_kind(path, wanted, f"Choose {wanted}.") or InputError(
+            f"{path} is truncated, damaged or of an unknown kind.", AS_ANOTHER_FORMAT
         ) from error
-    return Image.from_sitk(volume, Source(str(path), (path,))), fields
+    require_plausible_grid(grid, path)
+    return Image(values, grid, source), fields
 
 
 def fields_of(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:
-    # Header text that is not UTF-8 arrives as surrogates, which cannot be printed or written.
-    return {key: header.GetMetaData(key).encode(errors="replace").decode() for key in header.GetMetaDataKeys()}
+    # Header text that is not UTF-8 arrives as surrogates, which cannot be printed, written or asked for.
+    keys = [key for key in header.GetMetaDataKeys() if key.isascii()]
+    return {key: header.GetMetaData(key).encode(errors="replace").decode() for key in keys}
 
 
 def with_fields(volume: sitk.Image, fields: Mapping[str, str]) -> sitk.Image:
@@ -58,41 +51,47 @@ def with_fields(volume: sitk.Image, fields: Mapping[str, str]) -> sitk.Image:
     return volume
 
 
-def _require_bytes(path: Path, count: int) -> None:
-    """Raise EOFError unless a NIfTI or NRRD file holds `count` bytes, unpacked if it is packed.
-
-    ITK fills the missing end of a NIfTI file with zeros, and reports success after writing to a full disk.
-    """
-    with path.open("rb") as stream:
-        if stream.peek(4).startswith(b"NRRD"):
-            while stream.readline().strip():
-                pass
-        packed, start = stream.peek(2).startswith(GZIP_MAGIC), stream.tell()
-        size = stream.seek(0, os.SEEK_END) - start
-        if packed:
-            # A whole gzip stream ends with its unpacked length; only one that ends otherwise needs unpacking here.
-            stream.seek(-4, os.SEEK_END)
-            size = int.from_bytes(stream.read(), "little")
-            if size != count:
-                stream.seek(start)
-                size = gzip.GzipFile(fileobj=stream).seek(count + 1)
-    if size < count:
-        raise EOFError
-
-
 def write_volume(
     values: np.ndarray, grid: Grid, path: Path, fields: Mapping[str, str] | None = None, overwrite: bool = False
 ) -> None:
-    volume = with_fields(Image(values, grid).to_sitk(), fields or {})
-    with atomic_write(path, overwrite) as draft:
-        is_nrrd = path.suffix.lower() == ".nrrd"
-        written = draft.with_name("volume.nrrd" if is_nrrd else "volume.nii")  # ITK knows only lower-case endings.
+    """As NRRD if `path` ends so, and otherwise as NIfTI."""
+    volume, is_nrrd = with_fields(Image(values, grid).to_sitk(), fields or {}), path.suffix.lower() == ".nrrd"
+    with atomic_write(path, overwrite) as draft, scratch_file(".nrrd" if is_nrrd else ".nii") as written:
         try:
             sitk.WriteImage(volume, str(written), True, 1)
-            _require_bytes(written, values.nbytes + (0 if is_nrrd else NIFTI_HEADER_BYTES))
-        except (RuntimeError, EOFError, zlib.error) as error:
+        except RuntimeError as error:
             raise OSError("only part of it reached the disk") from error
-        if not is_nrrd:
-            content = nifti.with_extension(written.read_bytes(), fields or {})
-            written.write_bytes(gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
-        written.replace(draft)
+        content = written.read_bytes()
+        # ITK reports success after writing to a full disk. A whole gzip stream ends with its unpacked length.
+        size = int.from_bytes(content[-4:], "little") if is_nrrd else len(content) - nifti.HEADER_BYTES - 4
+        if (size - values.nbytes) % 2**32:
+            raise OSError("only part of it reached the disk")
+        content = content if is_nrrd else nifti.with_extension(content, fields or {})
+        draft.write_bytes(gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content)
+
+
+def _read_nifti(header: nifti.Nifti) -> tuple[np.ndarray, Grid, dict[str, str]]:
+    _require_one_volume(header.sizes[:4], header.sizes, header.path)
+    values, fields = header.read()
+    return values, header.grid or _read_with_itk(header.path)[1], fields
+
+
+def _read_with_itk(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
+    reader = sitk.ImageFileReader()
+    with readable(path) as opened:
+        reader.SetFileName(str(opened))
+        reader.ReadImageInformation()
+        size = reader.GetSize()
+        _require_one_volume(size, (*size, reader.GetNumberOfComponents()), path)
+        reader.SetExtractSize([*size[:3], *[0] * len(size[3:])] if len(size) > 3 else [])
+        image = Image.from_sitk(reader.Execute())
+        if image.values.dtype.kind == "c":
+            raise InputError(f"{path} holds complex numbers.", "Choose a single grey-scale volume.")
+        require_whole(opened, reader.GetImageIOFromFileName(str(opened)), image.values)
+    return image.values, image.grid, fields_of(reader)
+
+
+def _require_one_volume(size: Sequence[int], with_components: Sequence[int], path: Path) -> None:
+    require_voxel_count(with_components, path)
+    if len(size) < 3 or any(extent > 1 for extent in size[3:]):
+        raise InputError(f"{path} is a {len(size)}D image.", "Choose a single 3D volume.")

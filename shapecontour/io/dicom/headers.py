@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +23,8 @@ from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
 
 ROWS, PIXEL_DATA = 0x00280010, 0x7FE00010
+MANUFACTURER = "ShapeContour"
+SIEMENS_B_VALUE, GE_B_VALUE = (0x19, 0x0C, "SIEMENS MR HEADER"), (0x43, 0x39, "GEMS_PARM_01")
 ESCAPE = b"\x1b"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
@@ -60,6 +63,18 @@ class Header:
     damaged: bool = False
     study_uid: str = ""
     patient_name: str = ""
+    sex: str = ""
+    manufacturer: str = ""
+    image_type: str = ""
+    contrast: str = ""
+    """What an MRI's acquisition contrast and sequence name say."""
+    b_value: float = 0.0
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """Whether it is a localiser or a screen save, which scanners put among the slices."""
+        is_marked = re.search(r"LOCALI[SZ]ER|SCOUT|SCREEN ?SAVE", self.image_type.upper())
+        return bool(is_marked) or self.sop_class.startswith(uid.SecondaryCaptureImageStorage)
 
     @property
     def frames(self) -> list[Frame]:
@@ -71,7 +86,8 @@ def is_dicom(path: Path) -> bool:
     """Whether a file has the DICOM prefix or, without a preamble, starts with an element of group 2 or 8."""
     with path.open("rb") as stream:
         start = stream.read(132)
-    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+    # Its VR follows, or a short length. The sizes at the start of a GIPL file look like a tag too.
+    return start[128:] == b"DICM" or bool(re.match(rb"[\2\x08]\0.\0([A-Z]{2}|.\0\0\0|.{0,3}\Z)", start, re.DOTALL))
 
 
 def damage(path: Path) -> InputError:
@@ -102,20 +118,36 @@ def text(dataset: Dataset, keyword: str) -> str:
     value = _stored(dataset, keyword)
     if isinstance(value, bytes) and value.isascii() and ESCAPE not in value:
         return value.decode().strip(" \0")
-    return "" if value is None else str(dataset.get(keyword)).strip()
+    return "" if value is None or (decoded := optional(dataset, keyword)) is None else str(decoded).strip()
 
 
 def _stored(dataset: Dataset, keyword: str) -> Any:
     """A value's bytes, unless pydicom has converted it. Parsing those is many times faster than its conversion."""
-    element = dataset.get_item(keyword_dict[keyword])
+    element = dataset.get_item(keyword_dict[keyword], keep_deferred=True)
     return None if element is None else element.value
 
 
 def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
-    value = _stored(dataset, keyword)
+    """A value that is not made of numbers gives one NaN, so that it matters only to a job that needs it."""
+    return _parsed_numbers(_stored(dataset, keyword))
+
+
+def _parsed_numbers(value: Any) -> np.ndarray:
     if isinstance(value, bytes):
-        value = value.strip(b" \0\\").split(b"\\") if value.strip(b" \0\\") else None
-    return np.array([] if value is None else value, float).ravel()
+        # Only a backslash separates values, so a comma is some locale's decimal point.
+        value = stripped.replace(b",", b".").split(b"\\") if (stripped := value.strip(b" \0\\")) else None
+    try:
+        return np.array([] if value is None else value, float).ravel()
+    except (ValueError, TypeError):
+        return np.array([np.nan])
+
+
+def optional(dataset: Dataset, keyword: str) -> Any:
+    """The value of an attribute that a job can do without; None if it is absent or malformed."""
+    try:
+        return dataset.get(keyword)
+    except Exception:  # pydicom fails in many ways.
+        return None
 
 
 def headers_in(folder: Path) -> list[Header]:
@@ -165,8 +197,8 @@ def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
 def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
     sop_class = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
     modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
-    is_scan = has_pixels and not modality.startswith(("RT", "SEG")) and dataset.get("SamplesPerPixel", 1) == 1
-    size = (int(text(dataset, "NumberOfFrames") or 1), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
+    is_scan = has_pixels and not modality.startswith(("RT", "SEG")) and (optional(dataset, "SamplesPerPixel") or 1) == 1
+    size = (int(_positive(dataset, "NumberOfFrames")), int(dataset.Rows), int(dataset.Columns)) if is_scan else ()
     unidentified = not modality and sop_class != uid.MediaStorageDirectoryStorage and not has_pixels
     return Header(
         path,
@@ -181,16 +213,37 @@ def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
         text(dataset, "SeriesDate") or text(dataset, "AcquisitionDate") or text(dataset, "StudyDate"),
         text(dataset, "FrameOfReferenceUID"),
         size,
-        _first(dataset, "SliceThickness", 1.0) or 1.0,
+        _positive(dataset, "SliceThickness"),
         _placements(dataset, size[0]) if size else (),
         unidentified or (sop_class in SCAN_CLASSES and not has_pixels),
         text(dataset, "StudyInstanceUID"),
         text(dataset, "PatientName"),
+        text(dataset, "PatientSex").upper()[:1],
+        text(dataset, "Manufacturer"),
+        text(dataset, "ImageType"),
+        f"{text(dataset, 'AcquisitionContrast')} {text(dataset, 'SequenceName')}",
+        _b_value(dataset) if modality == "MR" else 0.0,
     )
 
 
 def _first(dataset: Dataset, keyword: str, default: float) -> float:
     return float(next(iter(numbers(dataset, keyword)), default))
+
+
+def _positive(dataset: Dataset, keyword: str) -> float:
+    """1 unless the attribute holds a number above zero."""
+    return value if 0 < (value := _first(dataset, keyword, 1.0)) < np.inf else 1.0
+
+
+def _b_value(dataset: Dataset) -> float:
+    """The diffusion weighting in s/mm², which most scanners keep in a private attribute."""
+    frames = optional(dataset, "PerFrameFunctionalGroupsSequence") or []
+    holders = [dataset, *(item for frame in frames for item in optional(frame, "MRDiffusionSequence") or [])]
+    found = [_parsed_numbers(optional(holder, "DiffusionBValue")) for holder in holders]
+    for private in (SIEMENS_B_VALUE, GE_B_VALUE):
+        with suppress(Exception):
+            found.append(_parsed_numbers(dataset.get_private_item(*private).value)[:1] % 1e9)  # GE may add 1e9.
+    return float(np.nanmax([0.0, *np.concatenate(found)]))
 
 
 def _placements(dataset: Dataset, frame_count: int) -> tuple[tuple[Any, ...], ...]:
@@ -219,5 +272,7 @@ def _placements(dataset: Dataset, frame_count: int) -> tuple[tuple[Any, ...], ..
         if not (square and min(spacing) > 0 and all(abs(value) < FARTHEST_MM for value in (*corner, *spacing))):
             return ()
         slope, intercept = _first(rescale, "RescaleSlope", 1.0), _first(rescale, "RescaleIntercept", 0.0)
+        if not np.isfinite([slope, intercept]).all():
+            return ()
         placements.append((corner, directions, spacing, slope or 1.0, intercept))
     return tuple(placements)

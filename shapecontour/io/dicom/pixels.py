@@ -7,13 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom.dataset import Dataset
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.tag import Tag
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom.headers import Frame, Header, parsing, read_dataset
+from shapecontour.io.dicom.headers import Frame, Header, optional, parsing, read_dataset
+from shapecontour.io.itk_paths import scratch_file
 
 AIR_HU = -1000
 TISSUE_HU = (-1024, 3000)
+PIXEL_ATTRIBUTES = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation", "PixelData")
 
 
 def read_frames(frames: Sequence[Frame]) -> np.ndarray:
@@ -40,19 +44,29 @@ def _fits_int16(values: np.ndarray) -> bool:
 
 def _stored_values(dataset: Dataset, file: Header) -> np.ndarray:
     syntax = dataset.file_meta.TransferSyntaxUID
-    if not syntax.is_compressed:
-        return dataset.pixel_array
     if "PixelData" not in dataset:
         raise EOFError
+    if not syntax.is_transfer_syntax:
+        raise InputError(f"{file.path} has a maker's own encoding ({syntax}).", "Export it uncompressed.")
+    # A decoder gets only what it needs. GDCM would invert MONOCHROME1 and give all frames the first one's rescale,
+    # and both stumble on malformed attributes.
+    bare = Dataset({Tag(keyword): dataset[keyword] for keyword in PIXEL_ATTRIBUTES})
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage, "2.25.1"
+    bare.PhotometricInterpretation, bare.SamplesPerPixel, bare.NumberOfFrames = "MONOCHROME2", 1, file.size[0]
+    bare.HighBit, bare.file_meta = dataset.BitsStored - 1, FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = syntax
+    if not syntax.is_compressed:
+        return bare.pixel_array
     try:
-        values = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO"))
-    except RuntimeError as error:
+        with scratch_file(".dcm") as path:
+            bare.save_as(path, enforce_file_format=True)
+            values = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+    except (RuntimeError, OSError) as error:
         raise InputError(
             f"{file.path} is damaged, or its compression ({syntax.name}) cannot be decoded.", "Export it uncompressed."
         ) from error
-    # GDCM applies the first frame's rescale to them all.
-    first = file.frames[0]
-    return np.rint((values - first.intercept) / first.slope).astype(np.int32)
+    unused = 8 * values.itemsize - dataset.BitsStored
+    return np.asarray(values << unused >> unused)
 
 
 def _rescaled(stored: np.ndarray, frame: Frame, dataset: Dataset) -> np.ndarray:
@@ -63,8 +77,8 @@ def _rescaled(stored: np.ndarray, frame: Frame, dataset: Dataset) -> np.ndarray:
         values += int(frame.intercept)
     else:
         values = (stored * frame.slope + frame.intercept).astype(np.float32)
-    if isinstance(padding := dataset.get("PixelPaddingValue"), int):
-        limit = dataset.get("PixelPaddingRangeLimit")
+    if isinstance(padding := optional(dataset, "PixelPaddingValue"), int):
+        limit = optional(dataset, "PixelPaddingRangeLimit")
         ends = np.array([padding, limit if isinstance(limit, int) else padding])
         # Writers confuse the signed and unsigned forms of these values; the bits are the same.
         low, high = np.sort(ends.astype(np.int16 if dataset.PixelRepresentation else np.uint16))

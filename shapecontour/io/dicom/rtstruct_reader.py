@@ -19,10 +19,19 @@ from shapecontour.geometry.contours_stacking import Slices, area_vectors, group_
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io import limits
-from shapecontour.io.dicom.headers import UNDEFINED_LENGTH, numbers, parsing, read_dataset, text
+from shapecontour.io.dicom.headers import (
+    MANUFACTURER,
+    UNDEFINED_LENGTH,
+    numbers,
+    optional,
+    parsing,
+    read_dataset,
+    read_header,
+    text,
+)
 from shapecontour.io.dicom.stack import Stack, stack_of
 from shapecontour.io.dicom.text import flags_in
-from shapecontour.io.dicom.writer import MANUFACTURER
+from shapecontour.io.kinds import dicom_kind
 from shapecontour.io.provenance import UNEDITED, Digest, with_flags, with_mark
 
 CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -45,6 +54,11 @@ class Roi:
     flags: tuple[Flag, ...]
     frame_of_reference: str
     loops: list[np.ndarray]
+    xor: bool
+    declared_spacing: float | None
+    """Of the planes that it was drawn on, if it says. It is then absent from each of them that has no contour."""
+    damage: str
+    """What is wrong with the contours that were left out, if any."""
     notes: tuple[str, ...]
 
 
@@ -80,8 +94,10 @@ def read_structure_set(path: Path) -> StructureSet:
     limits.require_at_most(path.stat().st_size, limits.MOST_RTSTRUCT_BYTES, "bytes", path, FEWER)
     with parsing(path):
         dataset = read_dataset(path, stop_before_pixels=True)
-        if not "RTSTRUCT".startswith(modality := text(dataset, "Modality")):
-            raise InputError(f"{path} is a DICOM {modality} file, not an RTSTRUCT.", "Choose the structure set.")
+        header = read_header(path)
+        if header and not header.damaged and not "RTSTRUCT".startswith(header.modality or "DICOMDIR"):
+            kind = dicom_kind(header)
+            raise InputError(f"{path} is {kind.name}, not an RTSTRUCT.", kind.advice or "Choose the structure set.")
         _require_whole(dataset)
         declared, drawn, observed = (
             _by_number(dataset, keyword)
@@ -94,20 +110,22 @@ def read_structure_set(path: Path) -> StructureSet:
             for number in roi_numbers
         }
         limits.require_at_most(sum(map(len, contours.values())), limits.MOST_CONTOURS, "contours", path, FEWER)
-        if repeated := [number for number, items in declared.items() if len(items) > 1]:
-            raise InputError(f"{path} gives ROI number {repeated[0]} to several structures.", "Export it again.")
         frames = dataset.get("ReferencedFrameOfReferenceSequence") or []
         only_frame = text(frames[0] if len(frames) == 1 else dataset, "FrameOfReferenceUID")
         rois = tuple(
             _roi(
                 number,
-                *((items[number] or [Dataset()])[0] for items in (declared, drawn, observed)),
+                declaration,
+                *((items[number] or [Dataset()])[0] for items in (drawn, observed)),
                 contours=contours[number],
                 default_frame=only_frame,
-                path=path,
+                is_ambiguous=len(declared[number]) > 1,
             )
             for number in roi_numbers
+            for declaration in declared[number] or [Dataset()]
         )
+        if (broken := next((roi for roi in rois if roi.damage), None)) and not any(roi.loops for roi in rois):
+            raise InputError(f"{broken.name} in {path} {broken.damage}.", "Export it again.")
         flags = flags_in(text(dataset, "StructureSetDescription"))
         if text(dataset, "Manufacturer") == MANUFACTURER and "ManufacturerModelName" not in dataset:
             # The first release wrote no marks, and called every unedited result AUTOMATIC.
@@ -117,11 +135,11 @@ def read_structure_set(path: Path) -> StructureSet:
         series = [
             one
             for frame in frames
-            for study in frame.get("RTReferencedStudySequence") or []
-            for one in study.get("RTReferencedSeriesSequence") or []
+            for study in optional(frame, "RTReferencedStudySequence") or []
+            for one in optional(study, "RTReferencedSeriesSequence") or []
         ]
         referring = [*series, *(listed[0] for listed in contours.values() if listed)]
-        slices = [item for one in referring for item in one.get("ContourImageSequence") or []]
+        slices = [item for one in referring for item in optional(one, "ContourImageSequence") or []]
         return StructureSet(
             path,
             text(dataset, "PatientID"),
@@ -152,7 +170,8 @@ def structures_of(structure_set: StructureSet, image: Image | None = None) -> li
         region, notes = Contours.empty(), list[str]()
         if drawing := drawings.get(roi):
             # This program writes every slice, so an empty one is meant.
-            region, notes = stack(drawing, slices, spacing, bridge=structure_set.manufacturer != MANUFACTURER)
+            bridge = structure_set.manufacturer != MANUFACTURER
+            region, notes = stack(drawing, slices, spacing, bridge, declared_spacing=roi.declared_spacing, xor=roi.xor)
         elif roi.loops:
             cause = "belongs to another frame of reference" if roi in foreign else "is not drawn on parallel planes"
             notes = [f"{cause}, and was left empty"]
@@ -161,7 +180,16 @@ def structures_of(structure_set: StructureSet, image: Image | None = None) -> li
         structures.append(_with_origin(structure, roi))
     if not any(roi.flags for roi in structure_set.rois):
         structures = with_flags(structures, structure_set.flags)
-    return with_flags(structures, [ANOTHER_SERIES]) if misplaced else structures
+    structures = with_flags(structures, [ANOTHER_SERIES] if misplaced else [])
+    return [_with_damage(structure, roi) for structure, roi in zip(structures, structure_set.rois, strict=True)]
+
+
+def _with_damage(structure: Structure, roi: Roi) -> Structure:
+    if not roi.damage:
+        return structure
+    sentence = f"{roi.name} {roi.damage}, so it was read without some or all of its contours."
+    flag = Flag("damaged-contour", sentence, roi.name)
+    return replace(structure, flags=(*structure.flags, flag), notes=(*structure.notes, sentence))
 
 
 def _with_origin(structure: Structure, roi: Roi) -> Structure:
@@ -205,9 +233,9 @@ def _require_whole(dataset: Dataset) -> None:
 def _by_number(dataset: Dataset, keyword: str) -> dict[int, list[Dataset]]:
     items = defaultdict(list)
     for item in dataset.get(keyword) or []:
-        number = item.get("ROINumber", item.get("ReferencedROINumber"))
-        if number is not None:
-            items[int(number)].append(item)
+        number = numbers(item, "ROINumber" if "ROINumber" in item else "ReferencedROINumber")
+        if len(number) == 1 and np.isfinite(number[0]):
+            items[int(number[0])].append(item)
     return items
 
 
@@ -219,16 +247,21 @@ def _roi(
     *,
     contours: list[Dataset],
     default_frame: str,
-    path: Path,
+    is_ambiguous: bool,
 ) -> Roi:
     name = text(declared, "ROIName") or text(observed, "ROIObservationLabel") or f"ROI_{number}"
-    loops, skipped = dict[bytes, np.ndarray](), Counter[str]()
-    for contour in contours:
+    loops, skipped, xor = dict[bytes, np.ndarray](), Counter[str](), False
+    damage = f"shares ROI number {number} with another structure" if is_ambiguous and contours else ""
+    for contour in [] if is_ambiguous else contours:
         shape = text(contour, "ContourGeometricType").upper() or CLOSED[0]
-        points = numbers(contour, "ContourData").reshape(-1, 3)
+        values, xor = numbers(contour, "ContourData"), xor or shape == CLOSED[1]
         if shape not in CLOSED:
             skipped["point(s)" if shape == "POINT" else "open contour(s)"] += 1
-        elif len(points) < 3:
+        elif not np.abs(values).max(initial=0) < limits.FARTHEST_MM:
+            damage = "has a coordinate that is not a number or is over 10 m"
+        elif len(values) % 3:
+            damage = "has a contour whose coordinates do not come in threes"
+        elif len(points := _once_round(values.reshape(-1, 3))) < 3:
             skipped["contour(s) of one or two points"] += 1
         elif (key := points.tobytes()) in loops and shape == CLOSED[0]:
             skipped["repeated contour(s)"] += 1
@@ -236,14 +269,12 @@ def _roi(
             loops[key] = points
     kept = list(loops.values())
     if kept:
-        if not np.abs(np.concatenate(kept)).max() < limits.FARTHEST_MM:
-            raise InputError(
-                f"{name} in {path} has a coordinate that is not a number or is over 10 m.", "Export it again."
-            )
         has_area = np.linalg.norm(area_vectors(kept), axis=1) > SMALLEST_AREA_MM2
         skipped["contour(s) without area"] += int((~has_area).sum())
         kept = [loop for loop, keep in zip(kept, has_area, strict=True) if keep]
-    colour = numbers(drawn, "ROIDisplayColor").clip(0, 255).astype(int).tolist()
+    colour = np.nan_to_num(numbers(drawn, "ROIDisplayColor")).clip(0, 255).astype(int).tolist()
+    planes = optional(drawn, "SourcePixelPlanesCharacteristicsSequence") or []
+    gaps = [abs(float(gap)) for item in planes for gap in numbers(item, "SpacingBetweenSlices")]
     return Roi(
         name,
         (colour[0], colour[1], colour[2]) if len(colour) == 3 else None,
@@ -253,5 +284,14 @@ def _roi(
         flags_in(text(declared, "ROIDescription")),
         text(declared, "ReferencedFrameOfReferenceUID") or default_frame,
         kept,
+        xor,
+        next((gap for gap in gaps if limits.VOXEL_SIDE_MM[0] <= gap <= limits.VOXEL_SIDE_MM[1]), None),
+        damage,
         tuple(f"skipped {count} {things}" for things, count in skipped.items() if count),
     )
+
+
+def _once_round(points: np.ndarray) -> np.ndarray:
+    """A contour that runs round its outline twice would cancel itself."""
+    half = len(points) // 2
+    return points[:half] if half > 2 and np.array_equal(points[:half], points[half : 2 * half]) else points

@@ -11,6 +11,7 @@ from pydicom.uid import SecondaryCaptureImageStorage
 
 from shapecontour.errors import InputError, Option
 from shapecontour.io.dicom.headers import Header, damage, headers_in, read_header
+from shapecontour.io.kinds import wrong_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +36,28 @@ class Series:
 def group_series(headers: Sequence[Header], name: str) -> list[Series]:
     groups: dict[str, list[Header]] = defaultdict(list)
     for header in headers:
-        is_screenshot = header.sop_class == SecondaryCaptureImageStorage and not header.placements
-        if header.size and not is_screenshot:
+        is_screenshot = header.sop_class.startswith(SecondaryCaptureImageStorage) and not header.placements
+        if header.size and not (is_screenshot and header.size[0] == 1):
             groups[header.series_uid].append(header)
-    broken = [header for header in headers if header.damaged]
+    broken = [header for header in headers if header.damaged and not header.is_auxiliary]
     return [
         Series(
             name if len(groups) == 1 else f"{name} (series {files[0].series_number or series_uid})",
-            tuple(files),
+            _slices_among(files),
             tuple(header.path for header in broken if header.series_uid in ("", series_uid)),
         )
         for series_uid, files in groups.items()
     ]
+
+
+def _slices_among(files: Sequence[Header]) -> tuple[Header, ...]:
+    """Without localisers and screen saves. A file that is like the slices but has no position stays, to be refused."""
+    looks = {(file.image_type, file.size[1:]) for file in files if file.placements and not file.is_auxiliary}
+    return tuple(
+        file
+        for file in files
+        if not looks or (not file.is_auxiliary and (file.placements or (file.image_type, file.size[1:]) in looks))
+    )
 
 
 def find_series(path: Path, wanted: str | None = None, preferred: Iterable[str] = ()) -> Series:
@@ -60,8 +71,8 @@ def find_series(path: Path, wanted: str | None = None, preferred: Iterable[str] 
     if own and own.damaged:
         raise damage(path)
     if not own or not own.size:
-        kind = f"a DICOM {own.modality} file" if own else "not DICOM"
-        raise InputError(f"{path} is {kind}, not a scan.", "Choose the folder of the CT or MRI.")
+        remedy = "Choose the folder of the CT or MRI."
+        raise wrong_kind(path, "a scan", remedy) or InputError(f"{path} is not DICOM.", remedy)
     siblings = [path] if own.size[0] > 1 else sorted(filter(Path.is_file, path.parent.iterdir()))
     return _choose([h for h in map(read_header, siblings) if h], str(path), own.series_uid, ())
 
@@ -94,6 +105,7 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
         if not found:
             raise InputError(f"{name} has no series {wanted}.", f"Pick one of these: {listing}.")
     found = referenced(found, set(preferred))
+    found = [series for series in found if series.first.placements and not series.first.is_auxiliary] or found
     if len(found) > 1:
         raise InputError(
             f"{name} holds {len(found)} series: {'; '.join(series.summary for series in found)}.",

@@ -12,15 +12,17 @@ from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
+from shapecontour.io.dicom.doubts import tag_flags
 from shapecontour.io.dicom.headers import Frame, damage
 from shapecontour.io.dicom.pixels import read_frames
 from shapecontour.io.dicom.series import Series, series_of_files
-from shapecontour.io.limits import require_voxel_count
+from shapecontour.io.limits import VOXEL_SIDE_MM, require_plausible_grid, require_voxel_count
 
 SAME_PLACE_MM = 0.02
 ROUNDING_MM = 0.1
 WIDER = 1.4
 SHORTEST_DELIBERATE_RUN = 3
+ONE_STACK = "Export the one that you need as a series of its own, or split the file with a converter such as dcm2niix."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ def arrange(series: Series) -> Stack:
     corners = np.array([frame.position for frame in frames]) @ directions.T
     grid, is_even = _even_grid(corners, frames[0], directions)
     require_voxel_count(grid.shape, f"{series.name}, at its finest slice gap of {grid.spacing[0]:.3g} mm,")
+    require_plausible_grid(grid, series.name)
     first = frames[0].file
     source = Source(
         series.name,
@@ -69,7 +72,7 @@ def arrange(series: Series) -> Stack:
         first.date,
         first.frame_of_reference,
         first.series_uid,
-        tuple(_gap_notes(corners[:, 0])),
+        (*_gap_notes(corners[:, 0]), *tag_flags([first, frames[-1].file])),
         first.study_uid,
         first.patient_name,
     )
@@ -81,7 +84,11 @@ def _parallel_frames(series: Series) -> list[Frame]:
     for file in series.files:
         if not file.placements:
             cause = "is multi-frame without a position for each frame, and thickness is not spacing"
-            cause = cause if file.size[0] > 1 else "has no valid position, orientation or pixel spacing"
+            cause = (
+                cause
+                if file.size[0] > 1
+                else "has no valid position, orientation or pixel spacing, or no valid rescale"
+            )
             raise InputError(f"{file.path} {cause}.", "Export the original series, one file for each slice.")
         if (file.patient_id, file.frame_of_reference) != (series.first.patient_id, series.first.frame_of_reference):
             raise InputError(
@@ -94,14 +101,17 @@ def _parallel_frames(series: Series) -> list[Frame]:
     usual = layouts[rounded.index(Counter(rounded).most_common(1)[0][0])]
     differences = np.abs(layouts - usual)
     odd = np.flatnonzero(differences.max(1) > 1e-3)
-    if len(odd) == 1 and len(frames) > 3 and differences[odd[0], :6].max() > 0.5:
-        del frames[odd[0]]
-    elif len(odd):
+    # A scout that is not marked as one lies alone, at a steep angle to the rest.
+    scouts = [at for at in odd if differences[at, :6].max() > 0.5 and rounded.count(rounded[at]) == 1]
+    if len(odd) > len(scouts) or (scouts and len(frames) - len(scouts) < 3):
+        file = frames[next((at for at in odd if at not in scouts), odd[0])].file
+        if file.size[0] > 1:
+            raise InputError(f"{file.path} holds stacks of different orientation or pixel spacing.", ONE_STACK)
         raise InputError(
-            f"{frames[odd[0]].file.path} differs from the rest of its series in orientation, size or pixel spacing.",
+            f"{file.path} differs from the rest of its series in orientation, size or pixel spacing.",
             "Put one stack of parallel slices in a folder of its own.",
         )
-    return frames
+    return [frame for at, frame in enumerate(frames) if at not in scouts]
 
 
 def _without_copies(frames: list[Frame], normal: np.ndarray) -> list[Frame]:
@@ -111,6 +121,11 @@ def _without_copies(frames: list[Frame], normal: np.ndarray) -> list[Frame]:
         if step @ normal > SAME_PLACE_MM:
             kept.append(frame)
         elif np.abs(step).max() > SAME_PLACE_MM or not np.array_equal(*read_frames([kept[-1], frame])):
+            if frame.file is kept[-1].file:
+                raise InputError(
+                    f"{frame.file.path} holds several images at one position, such as echoes, phases or b-values.",
+                    ONE_STACK,
+                )
             raise InputError(
                 f"{kept[-1].file.path} and {frame.file.path} are different images at one position "
                 f"({frame.position @ normal:.1f} mm).",
@@ -122,7 +137,7 @@ def _without_copies(frames: list[Frame], normal: np.ndarray) -> list[Frame]:
 def _even_grid(corners: np.ndarray, first: Frame, directions: np.ndarray) -> tuple[Grid, bool]:
     """`corners` are the slices' first pixels, measured along `directions`."""
     count, gaps = len(corners), np.diff(corners[:, 0])
-    steps = np.array([gaps.mean() if count > 1 else abs(first.file.thickness), *first.spacing])
+    steps = np.array([gaps.mean() if count > 1 else np.clip(first.file.thickness, *VOXEL_SIDE_MM), *first.spacing])
     shape, start = np.array([count, *first.file.size[1:]]), corners[0]
     expected = start + np.outer(np.arange(count), [steps[0], 0, 0])
     is_even = bool((np.abs(corners - expected) <= np.minimum(ROUNDING_MM, steps / 4)).all())

@@ -18,11 +18,10 @@ from pydicom.tag import Tag
 
 from shapecontour import __version__
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom.headers import text
+from shapecontour.io.dicom.headers import MANUFACTURER, read_header, text
 from shapecontour.io.dicom.text import can_encode
 from shapecontour.io.output import atomic_write
 
-MANUFACTURER = "ShapeContour"
 UTF8 = "ISO_IR 192"
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
@@ -136,7 +135,10 @@ def write_series(
         dataset.InstanceNumber = index + 1
         dataset.ImagePositionPatient = decimals(grid.to_points([index, 0, 0]))
         dataset.add_new("PixelData", "OW", plane.tobytes())
-        save(dataset, folder / f"{modality}{index + 1:04}.dcm", overwrite)
+        path = folder / f"{modality}{index + 1:04}.dcm"
+        if overwrite and path.is_file() and (old := read_header(path)) and old.manufacturer == MANUFACTURER:
+            path.unlink()  # No output replaces a slice, but this one is an earlier phantom's.
+        save(dataset, path, overwrite)
 
 
 def decimals(values: np.ndarray) -> list[str]:
