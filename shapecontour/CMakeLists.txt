@@ -27,9 +27,11 @@ set(MODULE_PYTHON_SCRIPTS
   core/structure.py
   core/threads.py
   distmatch/__init__.py
+  distmatch/body.py
   distmatch/bone.py
   distmatch/cases.py
   distmatch/day.py
+  distmatch/deformation.py
   distmatch/demo.py
   distmatch/gas.py
   distmatch/global_fit.py
@@ -37,12 +39,17 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/histograms.py
   distmatch/jobs.py
   distmatch/least_squares.py
+  distmatch/margin_search.py
+  distmatch/margins.py
   distmatch/model.py
   distmatch/motion.py
+  distmatch/own_bones.py
   distmatch/patches.py
+  distmatch/plan.py
   distmatch/regional.py
   distmatch/review.py
   distmatch/rings.py
+  distmatch/rules.py
   distmatch/sampling.py
   distmatch/segmenting.py
   distmatch/storage.py
@@ -52,6 +59,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/tissue.py
   distmatch/training.py
   distmatch/uncertainty.py
+  distmatch/whole_set.py
   dose/__init__.py
   dose/goals.py
   dose/histogram.py
@@ -97,6 +105,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/slicing.py
   geometry/solids.py
   geometry/source.py
+  geometry/warping.py
   io/__init__.py
   io/cases.py
   io/cohort.py
@@ -137,6 +146,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/spreadsheet.py
   io/structures.py
   io/table.py
+  io/targets.py
   io/text.py
   io/transforms.py
   io/volumes.py

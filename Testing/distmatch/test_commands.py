@@ -47,7 +47,7 @@ def test_real_contours_are_recovered_on_the_ct_and_a_shifted_copy(command, share
     command("distmatch", "train", "--case", series, series, "--out", model)
     found = command("distmatch", "segment", series, "--model", model, "--out", out)
     ct, drawn = read_case(series, series)
-    exact = {each.name: each.region.mask(ct.grid) for each in drawn if each.name in ORGANS}
+    exact = {each.name: each.region.mask(ct.grid) for each in drawn if each.name != "External"}
     written = {each.name: each.region.mask(ct.grid) for each in read_structures(out, ct)}
     assert found["flags"] == []
     assert min(dice(written[name], exact[name]) for name in ORGANS) > 0.97
@@ -57,8 +57,9 @@ def test_real_contours_are_recovered_on_the_ct_and_a_shifted_copy(command, share
     shifted = Image(rolled, replace(ct.grid, origin=ct.grid.origin + np.array([33.3, -70, 412])))
     write_series(shifted, tmp_path / "shifted", modality="CT", patient_id=ct.source.patient_id, patient_name="Copy^")
     command("distmatch", "segment", tmp_path / "shifted", "--model", model, "--out", tmp_path / "shifted.dcm")
-    for each in read_case(tmp_path / "shifted", tmp_path / "shifted.dcm")[1]:
-        assert dice(each.region.mask(shifted.grid), np.roll(exact[each.name], (-3, 21, -14), (0, 1, 2))) > 0.97
+    moved = {each.name: each for each in read_case(tmp_path / "shifted", tmp_path / "shifted.dcm")[1]}
+    for name, mask in exact.items():
+        assert dice(moved[name].region.mask(shifted.grid), np.roll(mask, (-3, 21, -14), (0, 1, 2))) > 0.97, name
 
     assert "Error" not in subprocess.run([program("dciodvfy"), out], capture_output=True, text=True).stderr
     sitk.WriteImage(ct.to_sitk(), tmp_path / "ct.nrrd")
@@ -70,6 +71,18 @@ def test_real_contours_are_recovered_on_the_ct_and_a_shifted_copy(command, share
         assert theirs.sum() * ct.grid.voxel_volume / 1000 == pytest.approx(
             found["structures"][name]["volume_cc"], rel=0.02
         )
+    convert[3] = next(series.glob("RS*"))
+    subprocess.run([*convert, "--output-prefix", tmp_path / "planned"], check=True, capture_output=True)
+
+    def planned_and_read(name):
+        return [
+            sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / side / f"{name}.mha")) > 0 for side in ("planned", "read")
+        ]
+
+    assert len(found["structures"]) == 16
+    assert dice(*planned_and_read("External")) > 0.98
+    for before, after in map(planned_and_read, ("femoreSin", "femoreDes", "Femur_Head_L_DL", "Femur_Head_R_DL")):
+        assert after.sum() == pytest.approx(before.sum(), rel=0.01)
 
 
 def test_a_bent_rectum_that_was_drawn_through_its_gas_is_recovered_as_drawn(command, shared, tmp_path):

@@ -7,7 +7,7 @@ def test_training_says_what_it_did_with_skipped_slices_and_pieces(drawn, tmp_pat
     ct = save_series(ct_slices(RescaleSlope=4, RescaleIntercept=-4096), tmp_path / "with bone")
     pieces = cylinder(8, HEIGHTS[1:7], (-12, 0)) + cylinder(4, HEIGHTS[10:12], (-12, 0))
     structures = drawn({"prostata": cylinder(8, HEIGHTS[2:11:2], (10, 0)), "RettoAno": pieces})
-    said = str(command("distmatch", "train", "--case", ct, structures, "--out", tmp_path / "model"))
+    said = str(command("distmatch", "train", "--case", ct, structures, "--out", tmp_path / "model", "--allow-flagged"))
     assert "prostata: interpolated across 4 slice(s)" in said
     assert "RettoAno: lies in 2 pieces" in said
     assert command("inspect", tmp_path / "model")["method"] == "distmatch"

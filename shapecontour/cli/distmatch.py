@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shapecontour.cli import options
 from shapecontour.cli.report import Report, flag_lines, table
@@ -26,6 +26,14 @@ def register(commands: options.Commands) -> None:
     train.add_argument("--add-to", type=Path, metavar="MODEL", help="start from this model's days")
     train.add_argument("--population", action="store_true", help="train across patients")
     options.add_roi(train)
+    train.add_argument(
+        "--rule",
+        dest="rules",
+        type=_rule,
+        action="append",
+        metavar="NAME=RULE",
+        help="how a structure follows each day: fit, margin, rigid, follow, body or skip; repeatable",
+    )
     options.add_flag_override(train)
 
     segment = options.add_command(jobs, "segment", "Contour a CT.", _segment)
@@ -40,6 +48,9 @@ def register(commands: options.Commands) -> None:
     )
     segment.add_argument("--modes", type=int, default=10, help="of the global method (default: %(default)s)")
     segment.add_argument("--picture", type=Path, metavar="FILE.png", help="also draw the contours on three cuts")
+    segment.add_argument(
+        "--transform", type=Path, metavar="FILE", help="also write the deformation to planning: .h5, .nrrd or .dcm"
+    )
     options.add_series(segment)
 
     remove = options.add_command(jobs, "remove", "Take a day out of a model. `inspect` lists the days.", _remove)
@@ -55,12 +66,20 @@ def register(commands: options.Commands) -> None:
         options.add_overwrite(parser)
 
 
+def _rule(text: str) -> tuple[str, str]:
+    name, _, rule = text.rpartition("=")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} has no name; write it like PTV=margin")
+    return name.strip(), rule.strip().casefold()
+
+
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
     from shapecontour.io.modelfile import check_model_output
 
     inputs = [arguments.add_to, *(path for case in arguments.case for path in case)]
     check_model_output(arguments.out, arguments.overwrite, filter(None, inputs))
+    arguments.rules = dict(arguments.rules or ())
     model = distmatch.train(arguments.case, **options.as_keywords(arguments, "case", "out", "overwrite"))
     return _saved(model, arguments)
 
@@ -77,12 +96,12 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
     model.save(arguments.out, arguments.overwrite)
     rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
     rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
-    taken = [
-        name if organ.name in (name, "bone") else f"{name} (as {organ.name})"
-        for name, organ in zip(model.names, model.template.organs, strict=True)
-    ]
+    rules = [["Structure", "Rule", "How"]]
+    for name, organ in zip(model.names, model.template.organs, strict=True):
+        rules.append([name, "fit", "" if organ.name == name else f"as {organ.name}"])
+    rules += [[each.structure.name, each.rule, each.how] for each in model.plan]
     notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
-    lines = [f"Structures: {', '.join(taken)}", table(rows), *notes, f"Wrote {arguments.out}"]
+    lines = [table(rules), "", table(rows), *notes, f"Wrote {arguments.out}"]
     return Report({"out": str(arguments.out), **model.summary()}, "\n".join(lines))
 
 
@@ -91,13 +110,25 @@ def _segment(arguments: argparse.Namespace) -> Report:
 
     report = distmatch.segment_files(**options.as_keywords(arguments))
     rows = [["Structure", "Volume (cc)", "Shift from planning" if "shift_note" in report else ""]]
-    rows += [[name, f"{row['volume_cc']:.1f}", row.get("shift", "")] for name, row in report["structures"].items()]
+    rows += [
+        [name, "point" if "points_lps_mm" in row else f"{row['volume_cc']:.1f}", row.get("shift", "")]
+        for name, row in report["structures"].items()
+    ]
     legend = ", ".join(f"{name}={value}" for name, value in report["labels"].items())
     lines = [
         table(rows),
         report.get("shift_note"),
         *(f"Note: {note}" for note in report["notes"]),
         flag_lines(report["flags"]),
+        _transform_line(report["transform"]) if "transform" in report else "",
         f"Wrote {arguments.out}{f' ({legend})' if legend else ''}; computing took {report['seconds']:.1f} s.",
     ]
     return Report(report, "\n".join(filter(None, lines)))
+
+
+def _transform_line(transform: dict[str, Any]) -> str:
+    least, greatest = transform["jacobian_range"]
+    return (
+        f"Wrote {transform['file']}. Its Jacobian runs from {least:.2f} to {greatest:.2f}, and it is inverse "
+        f"consistent to {transform['inverse_consistency_mm']:.2f} mm."
+    )

@@ -43,10 +43,7 @@ def register(commands: Commands) -> None:
 
 
 def structure_table(structures: list[dict[str, Any]]) -> str:
-    rows = [
-        [one["name"], one["organ"] or "", one["type"], "empty" if one["empty"] else f"{one['volume_cc']:.2f}"]
-        for one in structures
-    ]
+    rows = [[one["name"], one["organ"] or "", one["type"], _size(one)] for one in structures]
     return table([["Structure", "Organ", "Type", "Volume (cc)"], *rows])
 
 
@@ -89,3 +86,9 @@ def _compact(value: object, key: str = "") -> str:
         return " x ".join(f"{number:g}" for number in value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= LONGEST_DETAIL else f"{text[:LONGEST_DETAIL]}... (whole with --json)"
+
+
+def _size(structure: dict[str, Any]) -> str:
+    if "points_lps_mm" in structure:
+        return f"{len(structure['points_lps_mm'])} point(s)"
+    return "empty" if structure["empty"] else f"{structure['volume_cc']:.2f}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapecontour.core.flags import Flag
-from shapecontour.core.organs import BLADDER, KNOWN, PROSTATE, RECTUM, organ_named
+from shapecontour.core.organs import BLADDER, KNOWN, PROSTATE, RECTUM, organ_named, organ_of
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.contours import bounding_points
 from shapecontour.geometry.image import Image
@@ -23,8 +23,8 @@ EDGE_SAMPLES = 1000
 
 
 def anatomy_flags(structures: Sequence[Structure], ct: Image, in_hounsfield_units: bool = True) -> list[Flag]:
-    """Every check on a CT's outlines. Structures that are no known organ are passed over."""
-    organs = [each for each in structures if organ_named(each.name).name in KNOWN and not each.region.is_empty]
+    """Every check on a CT's outlines. A target that only stands for an organ may have any size and density."""
+    organs = [each for each in structures if organ_of(each).name in KNOWN and not each.region.is_empty]
     flags = [flag for organ in organs for flag in size_flags(organ)]
     flags += position_flags(organs)
     if in_hounsfield_units:
@@ -43,7 +43,7 @@ def size_flags(structure: Structure) -> Iterator[Flag]:
 
 
 def position_flags(structures: Sequence[Structure]) -> Iterator[Flag]:
-    by_organ = {organ_named(structure.name): structure for structure in structures}
+    by_organ = {organ_of(structure): structure for structure in structures}
     back, up = 1, 2
     for organ, other, axis, side in (
         (BLADDER, PROSTATE, up, "above"),
@@ -58,10 +58,13 @@ def position_flags(structures: Sequence[Structure]) -> Iterator[Flag]:
                 yield Flag("unusual-position", sentence, first.name)
 
 
+def values_inside(structure: Structure, scan: Image) -> np.ndarray:
+    near = scan.crop(scan.grid.box_around(bounding_points(structure.region)))
+    return near.values[structure.region.mask(near.grid)] if near.values.size else near.values
+
+
 def density_flags(structure: Structure, ct: Image) -> Iterator[Flag]:
-    near = ct.crop(ct.grid.box_around(bounding_points(structure.region)))
-    inside = near.values[structure.region.mask(near.grid)] if near.values.size else near.values
-    if inside.size:
+    if (inside := values_inside(structure, ct)).size:
         organ, (low, median, high) = organ_named(structure.name), np.percentile(inside, [25, 50, 75])
         is_usual = organ.median_hu[0] <= median <= organ.median_hu[1]
         if not (is_usual and organ.quartiles_hu[0] <= low and high <= organ.quartiles_hu[1]):

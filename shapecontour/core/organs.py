@@ -20,6 +20,7 @@ class Organ:
     synonyms: str = ""
     colour: tuple[int, int, int] | None = None
     is_hollow: bool = False
+    is_target: bool = False
     own_motion: tuple[tuple[float, float], ...] = ((2.5, 60.0),)
     """How it moves apart from its neighbours, as Gaussian terms of (standard deviation, reach) in millimetres."""
     volume_factor: float = 1.45
@@ -41,6 +42,7 @@ PROSTATE = Organ(
     "Prostate",
     "prostata, prostaat, prostat, prost, prostate gland, glnd prostate, whole gland, eturauhanen",
     (230, 60, 60),
+    is_target=True,
     possible_cc=(2.0, 1000.0),
     usual_cc=(5.0, 200.0),
     height_to_width=(0.3, 1.7),
@@ -77,6 +79,7 @@ SEMINAL_VESICLES = Organ(
     "seminal vesicle, seminal vesicles, sem ves, sv, vesicles, vescicole, vescicole seminali, samenblasen, "
     "vesicules seminales, vesiculas seminales",
     (70, 190, 220),
+    is_target=True,
 )
 KNOWN = {organ.name: organ for organ in (PROSTATE, RECTUM, BLADDER, SEMINAL_VESICLES)}
 BONE = Organ("bone", own_motion=((1.0, 60.0),))
@@ -106,6 +109,15 @@ def organ_named(name: str) -> Organ:
     return _BY_SYNONYM.get(plain(name)) or Organ(name.strip())
 
 
+def organ_of(structure: Structure) -> Organ:
+    return organ_named(structure.organ or structure.name)
+
+
+def mentions_organ(name: str) -> bool:
+    """Whether any word of a name is an organ's, as in Bladder_DL."""
+    return any(plain(word) in _BY_SYNONYM for word in re.findall(r"[^\W_]+", name))
+
+
 def standard_name(name: str) -> str:
     """The TG-263 name of a known organ; any other name as it is."""
     return organ_named(name).name
@@ -117,7 +129,7 @@ def same_name(first: str, second: str) -> bool:
 
 def colour_of(structure: Structure, position: int = 0) -> tuple[int, int, int]:
     """Its own colour, else its organ's, else one that follows from its position in the set."""
-    return structure.colour or organ_named(structure.name).colour or OTHER_COLOURS[position % len(OTHER_COLOURS)]
+    return structure.colour or organ_of(structure).colour or OTHER_COLOURS[position % len(OTHER_COLOURS)]
 
 
 def with_neutral_names(structures: Sequence[Structure]) -> list[Structure]:

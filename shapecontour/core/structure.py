@@ -32,6 +32,10 @@ class Structure:
     """The scan that it was made or drawn on, if that is known."""
     algorithm: str = ""
     """DICOM's ROI Generation Algorithm, such as MANUAL, if it came from another program's RTSTRUCT."""
+    organ: str = ""
+    """The organ that it stands for if its name does not say, as a CTV may stand for the prostate."""
+    points: np.ndarray | None = None
+    """For an isocentre or markers, which have no volume: LPS millimetres, shaped (count, 3)."""
 
     @property
     def volume_cc(self) -> float:

@@ -100,7 +100,7 @@ class Reference:
         to_scan[:3, 3] = shift
         for blur, probes in ((5.0, self._probes[::3]), (2.0, self._probes)):
             wanted = blurred(self.bone, blur).sample(probes)
-            to_scan, correlation = _refined(to_scan, probes, wanted, blurred(bone, blur))
+            to_scan, correlation = refined_on_bone(to_scan, probes, wanted, blurred(bone, blur))
         return Alignment(np.linalg.inv(to_scan), correlation)
 
 
@@ -142,7 +142,9 @@ def _best_shift(reference: Image, seen: np.ndarray, overview: Image) -> np.ndarr
     return np.asarray(grid.to_points(offset) - fixed.grid.origin)
 
 
-def _refined(to_scan: np.ndarray, probes: np.ndarray, wanted: np.ndarray, bone: Image) -> tuple[np.ndarray, float]:
+def refined_on_bone(
+    to_scan: np.ndarray, probes: np.ndarray, wanted: np.ndarray, bone: Image
+) -> tuple[np.ndarray, float]:
     """Robust Gauss-Newton steps, so that a turned femur or an implant does not pull the pelvis."""
     for _ in range(25):
         points = apply_affine(to_scan, probes)

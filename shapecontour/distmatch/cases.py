@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from shapecontour.core.checks import require_on_image, require_scan
 from shapecontour.core.flags import Flag
-from shapecontour.core.organs import ORGANS, plain
+from shapecontour.core.organs import ORGANS, plain, with_neutral_names
 from shapecontour.core.structure import Structure
-from shapecontour.distmatch.day import Day
+from shapecontour.distmatch.day import Day, fingerprint
 from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.rules import Sorted, sort_picked, sort_whole_set
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import lengths
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import closest_named, not_found
-from shapecontour.io.structures import Outlines, open_structures
+from shapecontour.io.structures import LABEL_MAP, Outlines
+from shapecontour.io.targets import fitted_among
 
 MOST_STRUCTURES = 32
 
@@ -34,12 +37,32 @@ class CaseFiles(list[tuple[Scan, Outlines]]):
                 raise InputError(f"{part} does not exist.", "Check the path.")
         super().__init__(cases)
 
-    def read(self, number: int, reading: Reading, names: Sequence[str] = ()) -> Case:
-        """A `Case` has had its structures picked already. `names` are those of a model that the case is added to."""
-        case = self[number]
-        if isinstance(case, Case) and isinstance(case.image, Image) and not (names or reading.rois):
-            names = [structure.name for structure in open_structures(case.structures).held]
-        return reading.organs(*case, names)
+
+def read_day(
+    case: tuple[Scan, Outlines], reading: Reading, rules: Mapping[str, str], model: Model | None, population: bool
+) -> tuple[Image, Sorted]:
+    """The scan, with the structures to fit and, if it is the planning scan, the plan's others."""
+    image, found, file = reading.whole(*case)
+    where, is_picked = file.source.name, isinstance(case, Case) and bool(file.held) and not reading.rois
+    if population:
+        # Such a model's names are not those of the files, so the user's own choice decides where there is one.
+        names = model.names if model and not (reading.rois or reading.labels) else ()
+        picked = found if is_picked else reading.picked(found, where, names) or fitted_among(found, where)
+        return image, Sorted(with_neutral_names(picked), [], {})
+    if model and fingerprint(image) != model.planning.fingerprint:
+        return image, Sorted(_as_in(model, reading.picked(found, where, model.names)), [], {})
+    if model:
+        known = {**dict.fromkeys(model.names, "fit"), **{each.structure.name: each.rule for each in model.plan}}
+        present = [each.name for each in reading.picked(found, where) or found]
+        rules = {name: rule for name, rule in known.items() if name in present} | dict(rules)
+    if picked := found if is_picked else reading.picked(found, where, model.names if model and reading.rois else ()):
+        return image, sort_picked(picked, rules, image, by_name=not is_picked and file.format != LABEL_MAP)
+    return image, sort_whole_set(found, rules, image, where)
+
+
+def _as_in(model: Model, structures: Sequence[Structure]) -> list[Structure]:
+    organs = {each.name: each.organ for each in model.structures}
+    return [replace(structure, organ=organs.get(structure.name, "")) for structure in structures]
 
 
 def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]:

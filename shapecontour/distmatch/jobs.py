@@ -12,21 +12,28 @@ from numpy.typing import ArrayLike
 
 from shapecontour.core.anatomy import anatomy_flags
 from shapecontour.core.checks import require_choice, require_scan
-from shapecontour.core.organs import with_neutral_names
-from shapecontour.core.patient import check_patient
+from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
 from shapecontour.core.progress import Progress, Steps, blocking, portion, timed
 from shapecontour.distmatch import segmenting, training
-from shapecontour.distmatch.cases import CaseFiles, checked_structures, order_notes, unlike_other_days
+from shapecontour.distmatch.cases import CaseFiles, checked_structures, order_notes, read_day, unlike_other_days
 from shapecontour.distmatch.day import fingerprint
+from shapecontour.distmatch.deformation import DayDeformation
 from shapecontour.distmatch.model import Model, load_model
+from shapecontour.distmatch.plan import Carried, plan_of
+from shapecontour.distmatch.rules import Sorted
 from shapecontour.distmatch.segmenting import DailyContouring
 from shapecontour.distmatch.summary import summarise
-from shapecontour.errors import InputError
+from shapecontour.distmatch.whole_set import DailyResult, Frame, whole_result
+from shapecontour.errors import InputError, public
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import apply_affine
+from shapecontour.geometry.remeshing import even_surface
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import check_outputs
 from shapecontour.io.picking import Labels, Rois, closest_named
-from shapecontour.io.structures import Outlines, check_structures_output, written_labels
+from shapecontour.io.structures import Outlines, check_structures_output, read_structures, written_labels
+from shapecontour.io.transforms import check_transform_output
 
 METHODS = ("regional", "global", "mean")
 PUBLISHED_MODES = 10
@@ -40,6 +47,7 @@ def train(
     *,
     labels: Labels = None,
     rois: Rois = (),
+    rules: Mapping[str, str] | None = None,
     population: bool = False,
     allow_flagged: bool = False,
     allow_different_patient: bool = False,
@@ -52,8 +60,9 @@ def train(
         add_to: A model, or its file, to add these days to. It is not changed. If it has one of the scans already, that
             day's contours are replaced.
         labels: The values of a plain label map, like {"Prostate": 1}.
-        rois: The structures to take, each as (new name, name in the file). By default they are those of `add_to`, those
-            of `labels`, or the prostate, rectum and bladder.
+        rois: The structures to take, each as (new name, name in the file). By default the whole planning set is taken.
+        rules: How to bring a structure of the plan onto each day, by its name: "fit", "margin", "rigid", "follow",
+            "body" or "skip". The others' rules follow from their types, names and shapes.
         population: Whether the cases are of different patients.
         allow_flagged: Whether to learn from contours that carry flags, or that are unlike their organs.
         allow_different_patient: Whether to accept DICOM patient IDs that differ.
@@ -72,19 +81,36 @@ def train(
     days, scans = CaseFiles(cases), list[str]()
     for number in range(len(days)):
         yield Progress(f"Reading scan {number + 1} of {len(days)}", number / len(days))
-        # A population model's names are not those of the files, so there the user's own choice decides.
-        is_chosen = population and (rois or labels or isinstance(days[number], Case))
-        case = days.read(number, reading, model.names if model and not is_chosen else ())
-        if population:
-            case = Case(case.image, with_neutral_names(case.structures))
-        if (scan := fingerprint(case.image)) in scans:
-            cause = f"{case.image.source.name} is the same scan as case {scans.index(scan) + 1}."
-            raise InputError(cause, "Give each scan once.")
+        ct, sorted_ = read_day(days[number], reading, rules or {}, model, population)
+        if (scan := fingerprint(ct)) in scans:
+            raise InputError(
+                f"{ct.source.name} is the same scan as case {scans.index(scan) + 1}.", "Give each scan once."
+            )
         scans.append(scan)
-        steps = _learn(model, case, reading, population)
-        model = yield from portion(steps, number / len(days), (number + 1) / len(days))
+        start, end = number / len(days), (number + 1) / len(days)
+        middle = (start + end) / 2 if sorted_.others else end
+        earlier, model = (
+            model,
+            (yield from portion(_learn(model, Case(ct, sorted_.fitted), reading, population), start, middle)),
+        )
+        if scan == model.planning.fingerprint and not population:
+            plan = yield from portion(_plan(earlier, model, ct, sorted_), middle, end)
+            model = replace(model, plan=plan, frame_of_reference=ct.source.frame_of_reference)
     assert model is not None
+    if rules and (population or model.planning.fingerprint not in scans):
+        raise InputError("Rules are set on one patient's planning scan.", "Give that scan, or leave them out.")
     return model
+
+
+def _plan(earlier: Model | None, model: Model, ct: Image, sorted_: Sorted) -> Steps[tuple[Carried, ...]]:
+    """Planning contours that are given again with nothing but the fitted structures leave the plan as it was."""
+    fitted = [
+        replace(each, name=name)
+        for each, name in zip(checked_structures(Case(ct, sorted_.fitted), model.names), model.names, strict=True)
+    ]
+    if earlier and not sorted_.others:
+        return earlier.plan
+    return (yield from plan_of(fitted, sorted_.others, sorted_.asked, ct))
 
 
 def _learn(model: Model | None, case: Case, reading: Reading, population: bool) -> Steps[Model]:
@@ -119,7 +145,7 @@ def segment(
     modes: int = PUBLISHED_MODES,
     series: str | None = None,
     allow_different_patient: bool = False,
-) -> Steps[DailyContouring]:
+) -> Steps[DailyResult]:
     """Contour the model's structures on a day's scan.
 
     Args:
@@ -139,12 +165,11 @@ def segment(
         )
     flags = check_patient([model.source, ct.source], allow_different_patient)
     require_scan(ct, "CT")
-    result, seconds = yield from timed(segmenting.contour(ct, model, method, modes, flags))
-    return replace(result, seconds=seconds)
+    return (yield from _with_plan(segmenting.contour(ct, model, method, modes, flags)))
 
 
 @blocking
-def correct(result: DailyContouring, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyContouring]:
+def correct(result: DailyResult, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyResult]:
     """Fit again through points that lie on the true boundaries.
 
     Args:
@@ -158,8 +183,47 @@ def correct(result: DailyContouring, boundary_points: Mapping[str, ArrayLike]) -
             raise InputError(f"The model has no structure {name}.", f"Choose one of {', '.join(model.names)}.")
         if np.size(given):
             points[model.structures.index(found[0])] = np.reshape(np.asarray(given, float), (-1, 3))
-    corrected, seconds = yield from timed(segmenting.fit_through(result.fit, points))
-    return replace(corrected, seconds=seconds)
+    return (yield from _with_plan(segmenting.fit_through(result.fit, points), result.frame))
+
+
+def _with_plan(fitting: Steps[DailyContouring], frame: Frame | None = None) -> Steps[DailyResult]:
+    def steps() -> Steps[DailyResult]:
+        organs = yield from fitting
+        if organs.fit.model.plan:
+            yield Progress("Carrying the plan's other structures", 0.95)
+        return whole_result(organs, frame or Frame(organs.fit.model, organs.image, organs.fit.to_scan))
+
+    result, seconds = yield from timed(steps())
+    return replace(result, seconds=seconds)
+
+
+@public
+def with_contours(result: DailyResult, outlines: Outlines, labels: Labels = None) -> DailyResult:
+    """The result with reviewed contours in place of its fitted ones. Its deformation and margins then follow those.
+
+    Args:
+        result: What `segment` gave for the scan that the contours lie on.
+        outlines: A file or structures in memory. A fitted structure that they lack stays as it is.
+        labels: The values of a plain label map, like {"Prostate": 1}.
+    """
+    is_allowed = any(flag.code == DIFFERENT_PATIENT for flag in result.flags)
+    drawn, organs = read_structures(outlines, result.image, labels, allow_different_patient=is_allowed), []
+    for organ in result.organs:
+        found = [each for each in closest_named(drawn, organ.name) if not each.region.is_empty]
+        if len(found) == 1 and found[0].region is not organ.region:
+            organ = replace(
+                organ, region=even_surface(found[0].region), uncertainty=None, corrected=not found[0].is_unedited
+            )
+        organs.append(organ)
+    to_model, model = np.linalg.inv(result.fit.to_scan), result.fit.model
+    moves = apply_affine(to_model, np.array([organ.centroid for organ in organs])) - model.planning.centroids
+    shifts = dict(zip(model.names, moves, strict=True)) if result.shifts else {}
+    return whole_result(replace(result, structures=tuple(organs), shifts=shifts), result.frame)
+
+
+def deformation_to(result: DailyResult, outlines: Outlines, labels: Labels = None) -> DayDeformation:
+    """The deformation of `with_contours`."""
+    return with_contours(result, outlines, labels).deformation
 
 
 @blocking
@@ -172,22 +236,34 @@ def segment_files(
     modes: int = PUBLISHED_MODES,
     series: str | None = None,
     picture: str | Path | None = None,
+    transform: str | Path | None = None,
     labels: Labels = None,
     allow_different_patient: bool = False,
     overwrite: bool = False,
 ) -> Steps[dict[str, Any]]:
     """`segment` the scan and save the result as `out`. Returns what `distmatch segment --json` prints.
 
-    `picture` is a PNG file of the contours on three cuts. Outputs that cannot be written are refused before the fit.
+    `picture` is a PNG file of the contours on three cuts, and `transform` a file for the day's deformation.
+    Outputs that cannot be written are refused before the fit.
     """
     loaded, ct = load_model(model), read_image(image, series)
     check_structures_output(Path(out), ct)
-    check_outputs([out, picture], overwrite, [model, *ct.source.files])
+    if transform:
+        check_transform_output(Path(transform), ct.source, loaded.source)
+    check_outputs([out, picture, transform], overwrite, [model, *ct.source.files])
     result = yield from segment.steps(ct, loaded, method, modes=modes, allow_different_patient=allow_different_patient)
     notes = result.save(out, labels=labels, overwrite=overwrite)
+    report: dict[str, Any] = {
+        "out": str(out),
+        "method": method,
+        "labels": written_labels(result.organs, Path(out), labels),
+    }
+    if transform:
+        result.deformation.save(transform, overwrite)
+        report |= {"transform": {"file": str(transform), **result.deformation.quality()}}
     if picture:
         from shapecontour.io.pictures import draw_contours, write_picture
 
-        write_picture(draw_contours(ct, result.structures), Path(picture), overwrite)
-    values = written_labels(result.structures, Path(out), labels)
-    return {"out": str(out), "method": method, "labels": values, "notes": notes, **summarise(result)}
+        drawn = draw_contours(ct, result.structures, result.planning_outlines, "Planning, on bone", len(result.organs))
+        write_picture(drawn, Path(picture), overwrite)
+    return {**report, "notes": [*(note for each in result for note in each.notes), *notes], **summarise(result)}

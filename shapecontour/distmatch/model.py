@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapecontour.core.organs import BONE, standard_name
 from shapecontour.core.structure import Structure
+from shapecontour.distmatch import plan as plans
 from shapecontour.distmatch import storage
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.day import Day, Planning
@@ -36,6 +38,10 @@ class Model:
     days: tuple[Day, ...]
     population: bool = False
     patient_id: str = ""
+    plan: tuple[plans.Carried, ...] = ()
+    """The plan's other structures, each with the rule that carries it."""
+    frame_of_reference: str = ""
+    """The planning scan's, which a DICOM registration must name."""
 
     @property
     def names(self) -> list[str]:
@@ -43,7 +49,7 @@ class Model:
 
     @property
     def source(self) -> Source:
-        return Source("the model", patient_id=self.patient_id)
+        return Source("the model", patient_id=self.patient_id, frame_of_reference=self.frame_of_reference)
 
     def __repr__(self) -> str:
         return f"<Model of {', '.join(self.names)} from {len(self.days)} scan(s)>"
@@ -57,6 +63,8 @@ class Model:
                 {"name": structure.name, "colour": structure.colour, "type": structure.kind, "role": organ.name}
                 for structure, organ in zip(self.structures, self.template.organs, strict=True)
             ],
+            "carried": plans.described(self.plan),
+            "frame_of_reference": self.frame_of_reference,
             "settings": storage.SETTINGS,
             "planning": {"label": self.planning.label, "fingerprint": self.planning.fingerprint},
             "days": [
@@ -69,6 +77,7 @@ class Model:
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model as one file. A patient's own model is patient data."""
         arrays = storage.packed(self.reference.image, self.template, self.planning, self.days)
+        arrays |= plans.packed(self.plan)
         write_model_file(ModelFile(METHOD, self.summary(), arrays), Path(path), overwrite)
 
     def with_day(self, day: Day) -> Model:
@@ -98,6 +107,12 @@ class Model:
     @cached_property
     def mean_offsets(self) -> np.ndarray:
         return np.asarray(np.mean([day.offsets for day in self.days], 0, np.float32))
+
+    @cached_property
+    def planning_surfaces(self) -> list[Mesh]:
+        """The planning day's outlines, with the template's vertices."""
+        offsets = [day.offsets for day in self.days if day.fingerprint == self.planning.fingerprint]
+        return self.template.deformed(self.template.at_rest, offsets[0] if offsets else 0.0)
 
     @cached_property
     def mean_surfaces(self) -> list[Mesh]:
@@ -135,11 +150,24 @@ def load_model(path: str | Path | Model) -> Model:
             raise InputError(f"{path} was saved by a newer release, with other settings.", "Update ShapeContour.")
         reference, template, planning, days = storage.unpacked(file.details, file.arrays)
         structures = tuple(
-            Structure(each["name"], mesh, each["colour"] and tuple(each["colour"]), each["type"], fitted=True)
+            Structure(
+                each["name"],
+                mesh,
+                each["colour"] and tuple(each["colour"]),
+                each["type"],
+                fitted=True,
+                organ=_stands_for(each),
+            )
             for each, mesh in zip(file.details["structures"], template.meshes, strict=True)
         )
         model = Model(
             structures, reference, template, planning, days, file.details["population"], file.details["patient_id"]
         )
+        plan = plans.unpacked(file.details.get("carried", ()), file.arrays, model.names)
+        model = replace(model, plan=plan, frame_of_reference=str(file.details.get("frame_of_reference", "")))
         model.shape()
         return model
+
+
+def _stands_for(listed: dict[str, Any]) -> str:
+    return "" if listed["role"] in (BONE.name, standard_name(listed["name"])) else str(listed["role"])

@@ -22,6 +22,8 @@ def summarise(result: DailyContouring) -> dict[str, Any]:
     structures: dict[str, dict[str, Any]] = {}
     for structure in result.structures:
         structures[structure.name] = {"volume_cc": structure.region.volume_cc}
+        if structure.points is not None:
+            structures[structure.name] |= {"points_lps_mm": structure.points.tolist()}
         if (shift := result.shifts.get(structure.name)) is not None:
             signed = {"left": float(shift[0]), "anterior": float(-shift[1]), "superior": float(shift[2])}
             structures[structure.name] |= {"shift_mm": signed, "shift": shift_in_words(shift)}

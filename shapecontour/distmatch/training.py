@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from shapecontour.core.organs import organ_named
+from shapecontour.core.organs import organ_of
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference, overview_of
@@ -32,7 +32,7 @@ from shapecontour.geometry.remeshing import even_surface
 def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> Steps[Model]:
     """A model of the planning day, whose outlines become the template."""
     outlines = yield from _outlines(structures, ct)
-    organs = [organ_named(structure.name) for structure in structures]
+    organs = [organ_of(structure) for structure in structures]
     hollow = [mesh for mesh, organ in zip(outlines, organs, strict=True) if organ.is_hollow]
     reference = Reference.around(outlines, hollow, overview_of(ct))
     if not reference.shows_bone:
@@ -40,8 +40,8 @@ def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> S
     yield Progress("Placing patches", 0.4)
     template = build_template(outlines, organs, reference)
     styles = tuple(
-        Structure(organ.name if population else structure.name, mesh, structure.colour, structure.kind, fitted=True)
-        for structure, organ, mesh in zip(structures, organs, outlines, strict=True)
+        Structure(structure.name, mesh, structure.colour, structure.kind, fitted=True, organ=structure.organ)
+        for structure, mesh in zip(structures, outlines, strict=True)
     )
     planning = Planning("", fingerprint(ct), np.empty((0, 3)))
     model = Model(styles, reference, template, planning, (), population, "" if population else ct.source.patient_id)

@@ -7,14 +7,15 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from shapecontour.core.flags import Flag, as_flags
-from shapecontour.core.organs import ORGANS, same_name
+from shapecontour.core.organs import same_name
 from shapecontour.core.patient import DIFFERENT_PATIENT
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import Labels, Rois, closest_named, one_structure, pick_structures
-from shapecontour.io.structures import Outlines, open_structures, read_case
+from shapecontour.io.structures import Outlines, StructureFile, open_structures, read_case
+from shapecontour.io.targets import fitted_among
 
 
 class Case(NamedTuple):
@@ -39,17 +40,26 @@ class Reading:
         """As the training jobs take them."""
         return {each.name: getattr(self, each.name) for each in fields(Reading)}
 
-    def organs(self, scan: Scan, outlines: Outlines, names: Sequence[str] = ()) -> Case:
-        """With the `rois` and `names`; else those that `labels` names; else the prostate, rectum and bladder."""
-        image, found, where = self._read(scan, outlines)
+    def whole(self, scan: Scan | None, outlines: Outlines) -> tuple[Any, list[Structure], StructureFile]:
+        """The scan, if there is one, with every structure and the file that held them."""
+        file = open_structures(outlines)
+        return *read_case(scan, file, self.labels, allow_different_patient=self.allow_different_patient), file
+
+    def picked(self, found: Sequence[Structure], where: str, names: Sequence[str] = ()) -> list[Structure]:
+        """The `rois` and `names`; else those that `labels` names; else none."""
         rois = [*self.rois, *((name, name) for name in names if not any(same_name(name, new) for new, _ in self.rois))]
         rois = rois or [(name, name) for name in self.labels or () if closest_named(found, name)]
-        return Case(image, list(pick_structures(found, rois, where, ORGANS).values()))
+        return list(pick_structures(found, rois, where).values()) if rois else []
+
+    def organs(self, scan: Scan, outlines: Outlines) -> Case:
+        """With the structures that are picked, or else the target, rectum and bladder."""
+        image, found, file = self.whole(scan, outlines)
+        return Case(image, self.picked(found, file.source.name) or fitted_among(found, file.source.name))
 
     def gland(self, scan: Scan | None, outlines: Outlines) -> tuple[Image | None, Structure]:
         """The scan, if there is one, and its prostate."""
-        image, found, where = self._read(scan, outlines)
-        return image, one_structure(found, where, rois=self.rois)
+        image, found, file = self.whole(scan, outlines)
+        return image, one_structure(found, file.source.name, rois=self.rois)
 
     def check_flags(self, where: str, *groups: Iterable[Flag]) -> tuple[Flag, ...]:
         """Refuse to learn from flagged contours, or to score against them. If that is allowed, give their flags."""
@@ -63,9 +73,3 @@ class Reading:
                 Option("allow_flagged", "use them once you know them to be right"),
             )
         return flags
-
-    def _read(self, scan: Scan | None, outlines: Outlines) -> tuple[Any, list[Structure], str]:
-        file = open_structures(outlines)
-        return *read_case(
-            scan, file, self.labels, allow_different_patient=self.allow_different_patient
-        ), file.source.name

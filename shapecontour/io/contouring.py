@@ -15,7 +15,7 @@ from shapecontour.errors import public
 from shapecontour.geometry.image import Image
 from shapecontour.io.labelmaps import label_values, paint, value_fields
 from shapecontour.io.picking import Labels, closest_named
-from shapecontour.io.structures import write_structures
+from shapecontour.io.structures import LABEL_MAP, output_format, write_structures
 from shapecontour.io.volumes import with_fields
 
 
@@ -52,6 +52,10 @@ class Contouring:
         volumes = ", ".join(f"{each.name} {each.volume_cc:.1f} cc" for each in self)
         return f"<{volumes}; flags: {', '.join(flag.code for flag in self.flags) or 'none'}>"
 
+    def for_label_map(self) -> tuple[Structure, ...]:
+        """The structures that go into a plain label map, where none may overlap another."""
+        return self.structures
+
     def to_numpy(self, name: str | None = None, labels: Labels = None) -> np.ndarray:
         """Voxels on the scan's grid, indexed (slice, row, column).
 
@@ -61,7 +65,8 @@ class Contouring:
         """
         if name is not None:
             return self[name].region.mask(self.image.grid)
-        return paint(self.structures, self.image.grid, label_values(self.structures, labels), "this array")[0]
+        structures = self.for_label_map()
+        return paint(structures, self.image.grid, label_values(structures, labels), "this array")[0]
 
     def to_sitk(self, name: str | None = None, labels: Labels = None) -> sitk.Image:
         """The same voxels as `to_numpy` gives, with the scan's geometry, and marked as a label map file is."""
@@ -82,6 +87,7 @@ class Contouring:
             label: What a planning system's list calls an RTSTRUCT, in at most 16 characters.
             overwrite: Whether to replace an existing file. An input is never replaced.
         """
+        structures = self.for_label_map() if output_format(Path(path)) == LABEL_MAP else self.structures
         return write_structures(
-            self.structures, self.image, path, labels=labels, flags=self.flags, label=label, overwrite=overwrite
+            structures, self.image, path, labels=labels, flags=self.flags, label=label, overwrite=overwrite
         )

@@ -33,7 +33,7 @@ def is_unnamed(structures: Sequence[Structure]) -> bool:
 
 def candidates(structures: Sequence[Structure], name: str) -> list[Structure]:
     """The structures that go by `name` or a synonym. Empty ones count only if there are no others."""
-    return _filled([structure for structure in structures if same_name(structure.name, name)])
+    return _filled([structure for structure in structures if same_name(structure.organ or structure.name, name)])
 
 
 def pick_structures(
@@ -44,7 +44,8 @@ def pick_structures(
     for new_name, in_file in rois:
         if new_name in picked:
             raise InputError(f"The name {new_name} is given twice.", "Give each structure a name of its own.")
-        found = closest_named(structures, in_file)
+        # A set that was written from a renamed structure has the new name.
+        found = closest_named(structures, in_file) or [each for each in structures if each.name == new_name]
         if not found:
             raise not_found(f"{where} has no structure named {in_file}.", structures, new_name)
         structure = _only(found, new_name, where)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
 from shapecontour.io.output import atomic_write
 
 PANEL_PIXELS = 400
+LEGEND_COLUMNS, LEGEND_ROW_PIXELS, LONGEST_LEGEND_NAME = 5, 22, 26
+WHITE = (255, 255, 255)
 # Each view's normal, downward and rightward directions.
 VIEWS = {
     "Axial": np.array([[0.0, 0, 1], [0, 1, 0], [1, 0, 0]]),
@@ -25,19 +28,33 @@ VIEWS = {
 }
 
 
-def draw_contours(image: Image, structures: Sequence[Structure], references: Sequence[Structure] = ()) -> Pillow.Image:
-    """`structures` in colour over `references` in white, cut through the first reference, or the first structure."""
-    drawn = [(each, (255, 255, 255), 1) for each in references]
-    drawn += [(each, colour_of(each, position), 2) for position, each in enumerate(structures)]
-    drawn = [entry for entry in drawn if not entry[0].region.is_empty]
-    points = np.concatenate([each.region.surface().vertices for each, *_ in drawn] or [image.grid.corners()])
+def draw_contours(
+    image: Image,
+    structures: Sequence[Structure],
+    references: Sequence[Structure] = (),
+    reference_name: str = "Reference",
+    framed: int | None = None,
+) -> Pillow.Image:
+    """`structures` in colour over `references` in white, with a legend and the scan's date.
+
+    The cuts go through the first reference, and show all the references and the first `framed` structures. If `framed`
+    is given, they go through the first structure.
+    """
+    coloured = [(each, colour_of(each, position), 2) for position, each in enumerate(structures)]
+    drawn = [entry for entry in (*((each, WHITE, 1) for each in references), *coloured) if not entry[0].region.is_empty]
+    shown = (*references, *structures) if framed is None else (*structures[:framed], *references)
+    shown = tuple(each for each in shown if not each.region.is_empty)
+    points = np.concatenate([each.region.surface().vertices for each in shown] or [image.grid.corners()])
     middle, width = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).max() + 40
-    focus = drawn[0][0].region.centroid if drawn else middle
+    focus = shown[0].region.centroid if shown else middle
     around = image.crop(image.grid.box_around(middle + np.array([[-1], [1]]) * width / 2, 5.0))
     is_ct = image.source.modality == "CT" or (not image.source.modality and in_hounsfield_units(around.values))
     low, high = CT_WINDOW if is_ct else np.percentile(around.values, [1, 99.5])
 
-    picture = Pillow.new("RGB", (PANEL_PIXELS * len(VIEWS), PANEL_PIXELS))
+    entries = [(each.name, colour) for each, colour, _ in coloured if not each.region.is_empty]
+    legend = _legend(image.source.iso_date, [*entries, *([(reference_name, WHITE)] if references else [])])
+    picture = Pillow.new("RGB", (legend.width, PANEL_PIXELS + legend.height))
+    picture.paste(legend, (0, PANEL_PIXELS))
     for column, (title, directions) in enumerate(VIEWS.items()):
         normal = directions[0]
         corner = middle + normal * ((focus - middle) @ normal) - width / 2 * directions[1:].sum(0)
@@ -51,6 +68,20 @@ def draw_contours(image: Image, structures: Sequence[Structure], references: Seq
         pen.text((8, 6), title, "white", font_size=15, stroke_width=2, stroke_fill="black")
         picture.paste(panel, (column * PANEL_PIXELS, 0))
     return picture
+
+
+def _legend(date: str, entries: Sequence[tuple[str, tuple[int, int, int]]]) -> Pillow.Image:
+    cells = [*([(f"Scan of {date}", None)] if date else []), *entries]
+    width = PANEL_PIXELS * len(VIEWS)
+    legend = Pillow.new("RGB", (width, LEGEND_ROW_PIXELS * math.ceil(len(cells) / LEGEND_COLUMNS) + 8))
+    pen = ImageDraw.Draw(legend)
+    for number, (name, colour) in enumerate(cells):
+        row, column = divmod(number, LEGEND_COLUMNS)
+        left, top = 8 + column * width // LEGEND_COLUMNS, 6 + row * LEGEND_ROW_PIXELS
+        if colour:
+            pen.line([left, top + 9, left + 18, top + 9], colour, 3)
+        pen.text((left + (26 if colour else 0), top), name[:LONGEST_LEGEND_NAME], "white", font_size=14)
+    return legend
 
 
 def jpeg_bytes(picture: Pillow.Image) -> bytes:

@@ -168,6 +168,7 @@ def describe_structure(structure: Structure) -> dict[str, Any]:
         "type": structure.kind,
         "empty": structure.region.is_empty,
         "volume_cc": round(float(structure.region.volume_cc), 4),
+        **({} if structure.points is None else {"points_lps_mm": structure.points.tolist()}),
         "result": ("corrected" if structure.corrected else "unedited") if structure.fitted else None,
         "notes": list(structure.notes),
     }
@@ -241,6 +242,8 @@ def write_structures(
 
 def _lost_to(grid: Grid, structure: Structure, kind: str) -> list[str]:
     region, reach = structure.region, grid.padded(1)
+    if structure.points is not None and kind != RTSTRUCT:
+        return [f"{structure.name}: is made of points, which only an RTSTRUCT holds, so it is empty here."]
     if region.is_empty:
         return []
     # An RTSTRUCT's contours may leave the field of view, but not the slices.

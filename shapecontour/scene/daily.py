@@ -84,7 +84,7 @@ class DailyLogic(Logic):
         }
         with new_segmentation(ct, f"{ct.GetName()} contours", drawing, fitted.flags) as result:
             remember(result, "Planning", {"to_model": to_model.tolist(), "centroids": planned})
-            remember(result, "Names", [structure.name for structure in fitted.structures])
+            remember(result, "Names", [structure.name for structure in fitted.organs])
             self._record(result, model, run, fitted)
         return result
 
@@ -122,12 +122,12 @@ class DailyLogic(Logic):
             if (key := segment_id(position)) in present
         ]
 
-    async def _fit_again(self, result: Node, model: Node | None) -> distmatch.DailyContouring:
+    async def _fit_again(self, result: Node, model: Node | None) -> distmatch.DailyResult:
         image = await scan_of(scan_under(result))
         return await Work(distmatch.segment.steps(image, await self.models.model_of(model), **recall(result, "Run")))
 
     async def _corrected(
-        self, result: Node, fitted: distmatch.DailyContouring, points: Mapping[str, Points]
+        self, result: Node, fitted: distmatch.DailyResult, points: Mapping[str, Points]
     ) -> list[tuple[Node, Drawing, Sequence[str]]]:
         ct = scan_under(result)
         on_scan = {name: points_on(given, ct) for name, given in points.items()}

@@ -54,6 +54,7 @@ class Roi:
     flags: tuple[Flag, ...]
     frame_of_reference: str
     loops: list[np.ndarray]
+    points: np.ndarray | None
     xor: bool
     declared_spacing: float | None
     """Of the planes that it was drawn on, if it says. It is then absent from each of them that has no contour."""
@@ -172,12 +173,12 @@ def structures_of(structure_set: StructureSet, image: Image | None = None) -> li
             # This program writes every slice, so an empty one is meant.
             bridge = structure_set.manufacturer != MANUFACTURER
             region, notes = stack(drawing, slices, spacing, bridge, declared_spacing=roi.declared_spacing, xor=roi.xor)
-        elif roi.loops:
+        elif roi.loops or roi in foreign:
             cause = "belongs to another frame of reference" if roi in foreign else "is not drawn on parallel planes"
             notes = [f"{cause}, and was left empty"]
         said = tuple(f"{roi.name}: {note}." for note in (*roi.notes, *notes))
         structure = Structure(roi.name, region, roi.colour, roi.kind, notes=said, flags=roi.flags, scan=scan)
-        structures.append(_with_origin(structure, roi))
+        structures.append(_with_origin(replace(structure, points=None if roi in foreign else roi.points), roi))
     if not any(roi.flags for roi in structure_set.rois):
         structures = with_flags(structures, structure_set.flags)
     structures = with_flags(structures, [ANOTHER_SERIES] if misplaced else [])
@@ -212,8 +213,9 @@ def _foreign_rois(structure_set: StructureSet, image: Image) -> list[Roi]:
     """The ROIs in another frame of reference than the image's. A set that has no others is refused."""
     source, drawn = image.source, [roi for roi in structure_set.rois if roi.loops]
     own = ("", source.frame_of_reference)
-    foreign = [roi for roi in drawn if source.frame_of_reference and roi.frame_of_reference not in own]
-    if foreign and foreign == drawn:
+    placed = [roi for roi in structure_set.rois if roi.loops or roi.points is not None]
+    foreign = [roi for roi in placed if source.frame_of_reference and roi.frame_of_reference not in own]
+    if drawn and set(drawn) <= set(foreign):
         raise InputError(
             f"{structure_set.path} has another frame of reference than {source.name}, so its contours do not belong "
             "on that scan.",
@@ -250,17 +252,20 @@ def _roi(
     is_ambiguous: bool,
 ) -> Roi:
     name = text(declared, "ROIName") or text(observed, "ROIObservationLabel") or f"ROI_{number}"
-    loops, skipped, xor = dict[bytes, np.ndarray](), Counter[str](), False
+    loops, marked, skipped, xor = dict[bytes, np.ndarray](), list[np.ndarray](), Counter[str](), False
     damage = f"shares ROI number {number} with another structure" if is_ambiguous and contours else ""
     for contour in [] if is_ambiguous else contours:
         shape = text(contour, "ContourGeometricType").upper() or CLOSED[0]
         values, xor = numbers(contour, "ContourData"), xor or shape == CLOSED[1]
-        if shape not in CLOSED:
-            skipped["point(s)" if shape == "POINT" else "open contour(s)"] += 1
+        if shape not in (*CLOSED, "POINT"):
+            skipped["open contour(s)"] += 1
         elif not np.abs(values).max(initial=0) < limits.FARTHEST_MM:
             damage = "has a coordinate that is not a number or is over 10 m"
         elif len(values) % 3:
             damage = "has a contour whose coordinates do not come in threes"
+        elif shape == "POINT":
+            marked += list(values.reshape(-1, 3))
+            skipped["point(s)"] += 1
         elif len(points := _once_round(values.reshape(-1, 3))) < 3:
             skipped["contour(s) of one or two points"] += 1
         elif (key := points.tobytes()) in loops and shape == CLOSED[0]:
@@ -272,6 +277,8 @@ def _roi(
         has_area = np.linalg.norm(area_vectors(kept), axis=1) > SMALLEST_AREA_MM2
         skipped["contour(s) without area"] += int((~has_area).sum())
         kept = [loop for loop, keep in zip(kept, has_area, strict=True) if keep]
+    if not loops:
+        del skipped["point(s)"]
     colour = np.nan_to_num(numbers(drawn, "ROIDisplayColor")).clip(0, 255).astype(int).tolist()
     planes = optional(drawn, "SourcePixelPlanesCharacteristicsSequence") or []
     gaps = [abs(float(gap)) for item in planes for gap in numbers(item, "SpacingBetweenSlices")]
@@ -284,6 +291,7 @@ def _roi(
         flags_in(text(declared, "ROIDescription")),
         text(declared, "ReferencedFrameOfReferenceUID") or default_frame,
         kept,
+        np.array(marked) if marked and not loops else None,
         xor,
         next((gap for gap in gaps if limits.VOXEL_SIDE_MM[0] <= gap <= limits.VOXEL_SIDE_MM[1]), None),
         damage,

@@ -87,7 +87,8 @@ def write_rtstruct(
         planes = _loops_on_slices(structure, stack, path)
         dataset.StructureSetROISequence.append(_declaration(number, name, structure, planes, stack.source))
         drawn = dataset_of(ReferencedROINumber=number, ROIDisplayColor=list(map(int, colour_of(structure, number - 1))))
-        dataset.ROIContourSequence.append(_with_encoded(drawn, "ContourSequence", _contours(planes, references)))
+        contours = _contours(planes, references) or _points(structure, stack, references)
+        dataset.ROIContourSequence.append(_with_encoded(drawn, "ContourSequence", contours))
         dataset.RTROIObservationsSequence.append(
             dataset_of(
                 ObservationNumber=number,
@@ -169,6 +170,8 @@ def _kind(structure: Structure) -> str:
     """IHE-RO wants a type for every structure."""
     if re.fullmatch(r"[A-Z0-9_ ]{1,16}", own := structure.kind.strip().upper()):
         return own
+    if structure.points is not None:
+        return "MARKER"
     return next((kind for start, kind in KINDS_BY_NAME.items() if plain(structure.name).startswith(start)), "ORGAN")
 
 
@@ -215,17 +218,28 @@ def _loops_on_slices(structure: Structure, stack: Stack, path: Path) -> Planes:
 
 def _contours(planes: Planes, references: Sequence[bytes]) -> bytes:
     loops = [(reference, loop) for reference, plane in zip(references, planes, strict=True) for loop in plane]
-    coordinates = decimal_strings([loop for _, loop in loops]) if loops else []
+    return _encoded(loops, b"CLOSED_PLANAR")
+
+
+def _points(structure: Structure, stack: Stack, references: Sequence[bytes]) -> bytes:
+    """Each point keeps its own height, and refers to the nearest slice."""
+    points = () if structure.points is None else structure.points
+    placed = [(references[np.abs(stack.heights - point @ stack.normal).argmin()], point[None]) for point in points]
+    return _encoded(placed, b"POINT")
+
+
+def _encoded(contours: Sequence[tuple[bytes, np.ndarray]], geometric_type: bytes) -> bytes:
+    coordinates = decimal_strings([points for _, points in contours]) if contours else []
     return b"".join(
         _element(
             ITEM,
             _element(0x30060016, reference)  # ContourImageSequence
-            + _element(0x30060042, b"CLOSED_PLANAR")  # ContourGeometricType
-            + _element(0x30060046, b"%d" % len(loop))  # NumberOfContourPoints
+            + _element(0x30060042, geometric_type)  # ContourGeometricType
+            + _element(0x30060046, b"%d" % len(points))  # NumberOfContourPoints
             + _element(0x30060048, b"%d" % (index + 1))  # ContourNumber
             + _element(0x30060050, coordinates[index]),  # ContourData
         )
-        for index, (reference, loop) in enumerate(loops)
+        for index, (reference, points) in enumerate(contours)
     )
 
 
