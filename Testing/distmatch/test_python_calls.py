@@ -70,3 +70,12 @@ def test_the_mri_job_takes_simpleitk_images_too(tmp_path):
 def test_every_job_documents_itself_and_takes_progress():
     jobs = (sc.distmatch.train, sc.distmatch.correct, sc.linked.correct, sc.fusion.fuse_files, sc.study.batch)
     assert all(job.__doc__ and "progress" in inspect.signature(job).parameters for job in jobs)
+
+
+def test_saving_never_replaces_what_a_model_was_trained_from(files, result, tmp_path):
+    result.save(drawn := tmp_path / "drawn.seg.nrrd")
+    model = sc.distmatch.train([(files[0], drawn)], add_to=files[1], allow_flagged=True)
+    again = sc.distmatch.segment(result.image, model, "mean")
+    for save, path in ((model.save, files[1]), (model.save, drawn), (again.save, drawn)):
+        with pytest.raises(sc.InputError, match="one of the inputs"):
+            save(path, overwrite=True)

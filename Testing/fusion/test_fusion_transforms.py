@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
-from shapecontour.fusion.transforms import deformable_transform, jacobian_range
+from shapecontour.fusion.transforms import deformable_transform, jacobian_range, require_usable
+from shapecontour.geometry.dense_transform import Field
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
@@ -104,3 +105,14 @@ def test_a_missing_or_cut_transform_file_is_refused(pair, automatic, tmp_path):
     path.write_bytes(path.read_bytes()[:20_000])
     with pytest.raises(InputError, match="not a transform of a kind"):
         fusion.read_transform(path, pair.mri, pair.ct)
+
+
+def test_a_field_that_ends_at_the_edge_of_the_ct_does_not_fold_there(pair):
+    ct, shift = pair.ct.grid, pair.mri.grid.centre - pair.ct.grid.corners()[0] + (0, 0, -40)
+    nodes = Grid((20, 20, 20), ct.to_points(np.divide(ct.shape, 40) - 0.5), ct.axes * np.divide(ct.shape, 20)[:, None])
+    field = sitk.DisplacementFieldTransform(Field(np.broadcast_to(shift, (20, 20, 20, 3)), nodes).to_sitk())
+    assert require_usable(field, pair.mri, pair.ct, "It") == pytest.approx((1, 1))
+    past_the_edge = ct.to_points([-2, 5, 5])
+    for given in (field, sitk.CompositeTransform([sitk.AffineTransform(3), field])):
+        read = fusion.read_transform(given, pair.mri, pair.ct)
+        assert fusion.to_ct(past_the_edge + shift, read, pair.ct) == pytest.approx(past_the_edge, abs=0.05)

@@ -21,6 +21,8 @@ from dicom_cases import (
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 from scipy.spatial.transform import Rotation
 
 from shapecontour.core.checks import require_scan
@@ -170,6 +172,7 @@ def test_files_without_a_preamble_are_read(implicit, tmp_path, image):
 def test_lossless_compression_gives_the_same_values(compressor, modality, tmp_path, image):
     sop_class = uid.CTImageStorage if modality == "CT" else uid.MRImageStorage
     for number, dataset in enumerate(ct_slices(Modality=modality, SOPClassUID=sop_class)):
+        dataset.PhotometricInterpretation = "MONOCHROME2" if modality == "CT" else "MONOCHROME1"
         path = save(dataset, tmp_path / f"{number}.dcm")
         if compressor == "RLE":
             dataset.compress(uid.RLELossless, generate_instance_uid=False)
@@ -218,6 +221,84 @@ def test_a_scout_view_inside_the_series_is_left_out_but_mixed_stacks_are_refused
     assert read_image(save_series(scouts[:1] + ct_slices(), tmp_path / "one")).grid.shape[0] == 14
     with pytest.raises(InputError, match="differs from the rest of its series"):
         read_image(save_series(scouts + ct_slices(), tmp_path / "two"))
+
+
+def test_localisers_and_screen_saves_in_or_beside_the_series_are_left_out(tmp_path, image):
+    scout = {"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"], "size": (20, 30)}
+    extras = [
+        *ct_slices([0, 5], cosines=(1, 0, 0, 0, 0, -1), FrameOfReferenceUID="1.2.3", **scout),
+        *ct_slices([1], **scout),
+        *ct_slices([0, 5, 10], series=OTHER_SERIES, **scout),
+        *ct_slices([0], cosines=(0, 1, 0, 0, 0, -1)),
+        *ct_slices([0], SOPClassUID=uid.SecondaryCaptureImageStorage, RescaleIntercept=0),
+        *ct_slices([0], ImageType=["DERIVED", "SECONDARY"], ImagePositionPatient=None),
+    ]
+    assert np.array_equal(read_image(save_series(extras + ct_slices(), tmp_path)).values, image.values)
+    assert read_image(tmp_path, "4").grid.shape == (3, 20, 30)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "vr", "value"),
+    [
+        ("SliceThickness", "DS", b"n/a "),
+        ("PixelSpacing", "DS", b"1,0\\1,0 "),
+        ("NumberOfFrames", "IS", b"1.0 "),
+        ("SeriesNumber", "IS", b"two "),
+        ("PixelPaddingValue", "US", b"\1\2\3"),
+        ("PlanarConfiguration", "US", b"\1\2\3"),
+        ("SpecificCharacterSet", "CS", b"Latin one "),
+        ("StudyDate", "DA", b"4 March "),
+        ("PatientName", "PN", b"\xff\x1b(\xfe"),
+        ("SeriesDescription", "FD", b"\xff\xfe"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_malformed_attribute_that_is_not_needed_stops_nothing(keyword, vr, value, tmp_path, image):
+    slices = ct_slices()
+    for dataset in slices:
+        dataset[Tag(keyword)] = RawDataElement(Tag(keyword), vr, len(value), value, 0, False, True)
+        dataset.set_original_encoding(False, True, dataset._character_set)
+    scan = read_image(save_series(slices, tmp_path / "ct"))
+    assert np.array_equal(scan.values, image.values)
+    write_structures([Structure("Próstata", BALL)], scan, tmp_path / "rs.dcm")
+    assert read_structures(tmp_path / "rs.dcm", scan)[0].name == "Próstata"
+
+
+def test_a_rescale_that_is_no_number_is_named(tmp_path):
+    save_series(ct_slices(), tmp_path)
+    (path := tmp_path / "3-002.dcm").write_bytes(path.read_bytes().replace(b"-1024", b"-1O24"))
+    with pytest.raises(InputError, match=r"3-002\.dcm has no valid .* rescale"):
+        read_image(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tags", "codes"),
+    [
+        ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC", "ND"]}, ["not-t2"]),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "T2 MAP"], "SeriesDescription": "T2"}, ["not-t2"]),
+        ({"SeriesDescription": "ep2d_diff_tra_DYNDIST"}, ["not-t2"]),
+        ({"SeriesDescription": "Apparent Diffusion Coefficient (mm2/s)"}, ["not-t2"]),
+        ({"SequenceName": "*ep_b1400t"}, ["not-t2"]),
+        ({"DiffusionBValue": 800.0}, ["not-t2"]),
+        ({"PatientSex": "F"}, ["female-patient"]),
+        ({"DiffusionBValue": 0.0, "PatientSex": "O", "ImageType": ["DERIVED", "PRIMARY", "MPR", "NORM"]}, []),
+        ({"SeriesDescription": "t2_tse_tra for DWI fusion"}, []),
+        ({"SeriesDescription": "Broadcast subject", "SequenceName": "*tse2d1_25"}, []),
+    ],
+)
+def test_tags_that_speak_against_a_prostate_on_t2_raise_a_flag(tags, codes, tmp_path):
+    scan = read_image(save_series(ct_slices(HEIGHTS[:3], Modality="MR", **tags), tmp_path))
+    assert [flag.code for flag in scan.source.notes] == codes
+
+
+def test_two_echoes_in_one_file_get_advice_that_does_not_speak_of_folders(tmp_path):
+    slices = ct_slices(HEIGHTS[:6])
+    whole = ct_slices([0], NumberOfFrames=6, PixelData=b"".join(one.PixelData for one in slices))[0]
+    whole.PerFrameFunctionalGroupsSequence = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=one.ImagePositionPatient)]) for one in slices[:3] * 2
+    ]
+    with pytest.raises(InputError, match=r"mr\.dcm holds several images at one position.*series of its own"):
+        read_image(save(whole, tmp_path / "mr.dcm"))
 
 
 def test_multi_frame_needs_a_position_for_each_frame(tmp_path, command):

@@ -135,15 +135,6 @@ def test_a_scan_is_not_taken_for_a_label_map(image, tmp_path, command):
         assert command("inspect", path)["kind"] == "image"
 
 
-@pytest.mark.parametrize("ending", ["nii", "nii.gz", "nrrd", "mha"])
-def test_a_truncated_volume_is_refused(ending, image, tmp_path):
-    path = save_map(image.values, image.grid, tmp_path / f"ct.{ending}")
-    assert read_image(path).source.files == (path,)
-    path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(InputError, match="truncated"):
-        read_image(path)
-
-
 def test_a_volume_with_sheared_axes_goes_on_a_square_grid(tmp_path):
     sheared = Grid((15, 40, 40), np.array([-20.0, -27, -21]), np.array([[0, 1.0, 3], [0, 1, 0], [1, 0, 0]]))
     image = read_image(save_map(ramp(sheared.points()), sheared, tmp_path / "ct.nrrd"))

@@ -1,16 +1,20 @@
 import contextlib
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from dicom_cases import CENTRE, cylinder
+import SimpleITK as sitk
+from dicom_cases import CENTRE, SERIES, ct_slices, cylinder, item, save, save_series
+from pydicom import uid
 
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.landmarks import Landmarks, write_landmarks
 from shapecontour.io.modelfile import ModelFile, write_model_file
+from shapecontour.io.output import atomic_write, check_outputs
 from shapecontour.io.structures import write_structures
 
 KILLED_WHILE_WRITING = """
@@ -78,3 +82,50 @@ def test_an_output_is_replaced_only_when_asked_and_an_input_never(ct, drawn, tmp
     assert "error" not in command(*convert, out, "--overwrite")
     assert "one of the inputs" in command(*convert, out.parent / ".." / source.name, "--overwrite")["error"]
     assert "could not be written" in command(*convert, out / "under a file.dcm")["error"]
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_of_two_runs_to_one_output_only_the_first_to_finish_succeeds(has_hard_links, tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise PermissionError
+
+    if not has_hard_links:
+        monkeypatch.setattr(os, "link", unsupported)
+    path = tmp_path / "out.dcm"
+    with pytest.raises(InputError, match="already exists"), atomic_write(path) as slower:
+        slower.write_text("slower")
+        with atomic_write(path) as faster:
+            faster.write_text("faster")
+    assert path.read_text() == "faster"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permission bits")
+def test_a_new_output_is_as_open_as_any_new_file_and_a_replaced_one_stays_private(image, tmp_path):
+    (usual := tmp_path / "usual").mkdir()
+    (usual / "file").touch()
+    with atomic_write(tmp_path / "new") as draft:
+        draft.touch()
+        assert draft.parent.stat().st_mode == usual.stat().st_mode
+    write(path := tmp_path / "a.nrrd", image)
+    assert path.stat().st_mode == (usual / "file").stat().st_mode
+    path.chmod(0o600)
+    write(path, image)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_overwriting_spares_slices_plans_scans_and_the_voxels_of_a_header(image, drawn, tmp_path, command):
+    folder = save_series(ct_slices() + ct_slices(series=f"{SERIES}7"), tmp_path / "two series")
+    plan = save(item(SOPClassUID=uid.RTPlanStorage, SOPInstanceUID="1.2.3", Modality="RTPLAN"), folder / "plan.dcm")
+    for name in ("ct.mhd", "mri.nrrd"):
+        sitk.WriteImage(image.to_sitk(), tmp_path / name)
+    convert = ("convert", drawn({"Prostate": cylinder()}), "--image", folder, "--overwrite", "--out")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for path in (folder / "37-020.dcm", plan, tmp_path / "mri.nrrd"):
+        assert "one of the inputs" in command(*convert, path)["error"]
+    with pytest.raises(InputError, match="one of the inputs"):
+        check_outputs([tmp_path / "ct.raw"], True, [tmp_path / "ct.mhd"])
+    for path in before:
+        with pytest.raises(InputError, match="one of the inputs"):
+            write_model_file(ModelFile("lssm", {}, {}), path, overwrite=True)
+    assert {path: path.read_bytes() for path in before} == before

@@ -3,10 +3,14 @@ import subprocess
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_cases import CENTRE, FRAME, HEIGHTS, SLAB, circle, cylinder, cylinder_cc, keyhole, rtstruct, save
+from dicom_cases import CENTRE, FRAME, HEIGHTS, SLAB, circle, cylinder, cylinder_cc, item, keyhole, rtstruct, save
+from hypothesis import given
+from hypothesis import strategies as st
 from pydicom import uid
 
 from shapecontour.errors import InputError
+from shapecontour.geometry.contours_stacking import group_on_planes, stack
+from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.io import limits
@@ -36,6 +40,83 @@ def test_holes_in_any_form_give_the_same_ring(form, ct, image, drawn, tmp_path, 
     assert ring.region.surface().volume_cc == pytest.approx(exact, rel=0.01)
     command("convert", path, "--image", ct, "--out", tmp_path / "ring.nii.gz")
     assert np.array_equal(read_image(tmp_path / "ring.nii.gz").values > 0, expected)
+
+
+def discs_mask(image, discs):
+    points = image.grid.points()
+    inside = [np.linalg.norm(points[..., :2] - centre, axis=-1) < radius for radius, centre in discs]
+    return [mask & (np.abs(points[..., 2]) < 7) for mask in inside]
+
+
+@pytest.mark.parametrize("kind", ["CLOSED_PLANAR", "CLOSEDPLANAR_XOR"])
+def test_loops_that_cross_are_joined_and_keep_their_holes_unless_they_are_xor(kind, image, drawn):
+    discs = [(12, (-6, 0)), (5, (-6, 0)), (9, (5, 1)), (2, (9, 1))]
+    loops = [(kind, circle(radius, z, centre, 720)) for radius, centre in discs for z in SLAB]
+    [structure] = read_structures(drawn({"A": loops}), image)
+    a, hole, b, other_hole = discs_mask(image, discs)
+    expected = (a & ~hole) | (b & ~other_hole) if kind == "CLOSED_PLANAR" else a ^ hole ^ b ^ other_hole
+    assert np.array_equal(structure.region.mask(image.grid), expected)
+    assert bool(structure.notes) == (kind == "CLOSED_PLANAR")
+
+
+@pytest.mark.parametrize(
+    "repeated",
+    [
+        lambda loop: [loop, np.roll(loop, 7, 0)[::-1]],
+        lambda loop: [loop, loop.round(2), loop.round(1)],
+        lambda loop: [loop, loop + np.array([0.2, 0, 0])],
+        lambda loop: [loop, loop[::2]],
+        lambda loop: [np.concatenate([loop, loop])],
+    ],
+)
+def test_a_loop_that_repeats_in_any_way_does_not_cancel(repeated, drawn):
+    [structure] = read_structures(drawn({"A": [copy for loop in cylinder() for copy in repeated(loop)]}))
+    assert structure.region.volume_cc == pytest.approx(cylinder_cc(10, 15), rel=0.02)
+
+
+@given(st.integers(0, 1000))
+def test_boxes_that_share_sides_and_corners_give_their_union(seed):
+    random, expected, loops = np.random.default_rng(seed), np.zeros((1, 12, 12), bool), []
+    for _ in range(5):
+        # Of one size, so that none is another's hole.
+        x, y = random.integers(0, 8, 2)
+        expected[0, y : y + 4, x : x + 4] = True
+        loops.append(np.array([[x, y, 0], [x + 4, y, 0], [x + 4, y + 4, 0], [x, y + 4, 0]], float))
+    solid, _ = stack(group_on_planes(loops, None), None, 1.0)
+    assert np.array_equal(solid.mask(Grid((1, 12, 12), np.array([0.5, 0.5, 0]), AXIAL)), expected)
+
+
+def test_a_hole_that_touches_the_rim_is_still_a_hole(drawn):
+    [ring] = read_structures(drawn({"A": cylinder(12, centre=(0, 0)) + cylinder(6, centre=(6.02, 0))}))
+    assert ring.region.volume_cc == pytest.approx(cylinder_cc(12, 15) - cylinder_cc(6, 15), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("spacing", "kept", "length"), [(3, [2, 3, 5, 6], 12), (3, [2, 4, 6, 8], 12), (6, [2, 4, 8], 18)]
+)
+def test_a_declared_plane_without_a_contour_is_a_gap(spacing, kept, length, image, tmp_path):
+    dataset = rtstruct({"A": cylinder(10, HEIGHTS[kept])})
+    dataset.ROIContourSequence[0].SourcePixelPlanesCharacteristicsSequence = [item(SpacingBetweenSlices=spacing)]
+    for scan in (image, None):
+        [structure] = read_structures(save(dataset, tmp_path / "rs.dcm"), scan)
+        assert structure.region.volume_cc == pytest.approx(cylinder_cc(10, length), rel=0.003)
+
+
+@pytest.mark.parametrize("fault", ["a number short", "a word", "far away", "a number used twice"])
+def test_a_bad_contour_flags_its_own_structure_and_stops_no_other(fault, image, tmp_path):
+    dataset = rtstruct({"Prostate": cylinder(), "Couch": [*cylinder(5), circle(3, 77.125)], "Rail": cylinder(2)})
+    contour = dataset.ROIContourSequence[1].ContourSequence[-1]
+    if fault == "a number short":
+        contour.ContourData = contour.ContourData[:-1]
+    elif fault == "a number used twice":
+        dataset.StructureSetROISequence[2].ROINumber = 12
+    path = save(dataset, tmp_path / "rs.dcm")
+    path.write_bytes(
+        path.read_bytes().replace(b"77.125", {"a word": b"NaN???", "far away": b"77125."}.get(fault, b"77.125"))
+    )
+    prostate, couch, *_ = read_structures(path, image)
+    assert (prostate.flags, prostate.volume_cc) == ((), pytest.approx(cylinder_cc(10, 15), rel=0.003))
+    assert [(flag.code, flag.structure) for flag in couch.flags] == [("damaged-contour", "Couch")]
 
 
 def test_islands_and_separate_pieces_are_all_read(image, drawn, command):

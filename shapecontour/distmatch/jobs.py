@@ -30,7 +30,7 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.remeshing import even_surface
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan, read_image
-from shapecontour.io.output import check_outputs
+from shapecontour.io.output import check_outputs, files_among
 from shapecontour.io.picking import Labels, Rois, closest_named
 from shapecontour.io.structures import Outlines, check_structures_output, read_structures, written_labels
 from shapecontour.io.transforms import check_transform_output
@@ -99,7 +99,7 @@ def train(
     assert model is not None
     if rules and (population or model.planning.fingerprint not in scans):
         raise InputError("Rules are set on one patient's planning scan.", "Give that scan, or leave them out.")
-    return model
+    return replace(model, inputs=files_among([add_to, cases]))
 
 
 def _plan(earlier: Model | None, model: Model, ct: Image, sorted_: Sorted) -> Steps[tuple[Carried, ...]]:
@@ -194,7 +194,7 @@ def _with_plan(fitting: Steps[DailyContouring], frame: Frame | None = None) -> S
         return whole_result(organs, frame or Frame(organs.fit.model, organs.image, organs.fit.to_scan))
 
     result, seconds = yield from timed(steps())
-    return replace(result, seconds=seconds)
+    return replace(result, seconds=seconds, inputs=result.fit.model.inputs)
 
 
 @public

@@ -42,6 +42,8 @@ class Model:
     """The plan's other structures, each with the rule that carries it."""
     frame_of_reference: str = ""
     """The planning scan's, which a DICOM registration must name."""
+    inputs: tuple[Path, ...] = ()
+    """The files that it was just trained from, which saving it or its results never replaces. They are not saved."""
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +80,7 @@ class Model:
         """Write the model as one file. A patient's own model is patient data."""
         arrays = storage.packed(self.reference.image, self.template, self.planning, self.days)
         arrays |= plans.packed(self.plan)
-        write_model_file(ModelFile(METHOD, self.summary(), arrays), Path(path), overwrite)
+        write_model_file(ModelFile(METHOD, self.summary(), arrays), Path(path), overwrite, self.inputs)
 
     def with_day(self, day: Day) -> Model:
         """A scan that the model has keeps its place, and the planning scan always comes first."""

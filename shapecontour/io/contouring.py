@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from shapecontour.core.structure import Structure
 from shapecontour.errors import public
 from shapecontour.geometry.image import Image
 from shapecontour.io.labelmaps import label_values, paint, value_fields
+from shapecontour.io.output import check_output
 from shapecontour.io.picking import Labels, closest_named
 from shapecontour.io.structures import LABEL_MAP, output_format, write_structures
 from shapecontour.io.volumes import with_fields
@@ -29,6 +30,8 @@ class Contouring:
     """The reasons to check the result; empty when there are none."""
     seconds: float = 0.0
     """Of computing, without reading or writing."""
+    inputs: tuple[Path, ...] = field(default=(), kw_only=True)
+    """Files besides the scan's that it came from, which saving never replaces."""
 
     def __post_init__(self) -> None:
         marked = tuple(
@@ -87,6 +90,7 @@ class Contouring:
             label: What a planning system's list calls an RTSTRUCT, in at most 16 characters.
             overwrite: Whether to replace an existing file. An input is never replaced.
         """
+        check_output(Path(path), overwrite, self.inputs)
         structures = self.for_label_map() if output_format(Path(path)) == LABEL_MAP else self.structures
         return write_structures(
             structures, self.image, path, labels=labels, flags=self.flags, label=label, overwrite=overwrite

@@ -81,6 +81,7 @@ ZIP_ENTRIES = {
     r"word/document\.xml": Kind("a Word document"),
     r".*\.npy": ARRAYS,
 }
+VOLUME_ENDINGS = (*DETACHED_ENDINGS, ".nii", ".hdr", ".img", ".vtk", ".gipl", ".mnc", ".gz")
 SIGNATURE_BYTES = 2**14
 
 

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom.headers import is_dicom
-from shapecontour.io.kinds import ARRAYS, MODEL, ZIP_ARCHIVE, kind_of, wrong_kind
+from shapecontour.io.kinds import ARRAYS, MODEL, VOLUME_ENDINGS, ZIP_ARCHIVE, Kind, kind_of, wrong_kind
 from shapecontour.io.output import atomic_write, check_output
 
 FORMAT = "shapecontour-model"
@@ -34,14 +33,17 @@ class ModelFile:
 
 
 def check_model_output(path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
-    """A DICOM file may be part of an input that was given as a folder, so a model never replaces one."""
-    if path.is_file() and is_dicom(path):
-        raise InputError(f"{path} is a DICOM file, and may be one of the inputs.", "Choose another name for the model.")
-    check_output(path, overwrite, inputs)
+    """A model does not know every file that its cases were read from, so it never replaces one that may be such."""
+    check_output(path, True, inputs)
+    if path.is_file():
+        kind = kind_of(path) or (Kind("an image") if path.name.lower().endswith(VOLUME_ENDINGS) else MODEL)
+        if kind not in (MODEL, ZIP_ARCHIVE, ARRAYS):
+            raise InputError(f"{path} is {kind.name}, and may be one of the inputs.", "Choose another name.")
+    check_output(path, overwrite)
 
 
-def write_model_file(model: ModelFile, path: Path, overwrite: bool = False) -> None:
-    check_model_output(path, overwrite)
+def write_model_file(model: ModelFile, path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+    check_model_output(path, overwrite, inputs)
     header = {"format": FORMAT, "version": FORMAT_VERSION, "method": model.method, "details": model.details}
     with atomic_write(path, overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A zip file's directory has no checksum, so only this list can show that an array has gone missing.

@@ -21,7 +21,7 @@ ANOTHER_NAME = "Choose another name for the output."
 
 
 def files_among(inputs: Iterable[object]) -> tuple[Path, ...]:
-    """The files behind a job's inputs, which may be paths, or scans and models that were read from some."""
+    """The files behind a job's inputs, which may be paths, scans that were read from some, or lists of those."""
     files: list[Path] = []
     for given in inputs:
         if isinstance(given, str | Path):

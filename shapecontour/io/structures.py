@@ -24,8 +24,8 @@ from shapecontour.io.dicom.rtstruct_reader import ANOTHER_SERIES, StructureSet, 
 from shapecontour.io.dicom.rtstruct_writer import require_referable, write_rtstruct
 from shapecontour.io.dicom.stack import Stack, stack_of
 from shapecontour.io.images import Scan, image_in_memory, read_image
-from shapecontour.io.labelmaps import label_values, paint, read_values, value_fields, value_flags
-from shapecontour.io.output import check_output
+from shapecontour.io.labelmaps import label_values, paint, read_values, split_values, value_fields, value_flags
+from shapecontour.io.output import ANOTHER_NAME, check_output
 from shapecontour.io.picking import Labels
 from shapecontour.io.provenance import is_unmarked_batch_result, with_flags
 from shapecontour.io.segnrrd import read_segments, segment_flags, segment_numbers, write_segments
@@ -222,6 +222,8 @@ def write_structures(
     path, structures = Path(path), list(structures)
     kind = output_format(path)
     check_output(path, overwrite, image.source.files)
+    if kind != RTSTRUCT and path.exists() and _is_scan_or_field(path):
+        raise InputError(f"{path} is a scan or a field, and may be one of the inputs.", ANOTHER_NAME)
     if not structures:
         raise InputError(f"There are no structures to write to {path}.", "Choose a set that has some.")
     notes = [note for structure in structures for note in _lost_to(image.grid, structure, kind)]
@@ -238,6 +240,21 @@ def write_structures(
         write_volume(painted, image.grid, path, fields, overwrite)
         notes += overlaps
     return notes
+
+
+def _is_scan_or_field(path: Path) -> bool:
+    """Structures know their own scan's files, but not those of the other scans and the transform of their job."""
+    try:
+        old = read_volume(path)[0]
+    except InputError:
+        return False
+    if old.values.ndim > 3:
+        return old.values.dtype.kind == "f"
+    try:
+        split_values(old.values, old.grid, path)
+    except InputError:
+        return True
+    return False
 
 
 def _lost_to(grid: Grid, structure: Structure, kind: str) -> list[str]:

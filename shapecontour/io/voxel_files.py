@@ -126,7 +126,7 @@ def _require_pages(path: Path, count: int) -> None:
 
     try:
         with warnings.catch_warnings(action="error"), TiffImageFile(path) as pages:
-            pages.seek(count - 1)
+            pages.seek(max(count, pages.n_frames) - 1)
             pages.load()
     except (Warning, SyntaxError, TypeError) as error:
         raise EOFError from error
