@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from shapecontour.distmatch.margins import MINUS, NO_MARGIN, PLUS, WITHIN, Term, beyond_margin
 from shapecontour.geometry.contours import bounding_points
@@ -98,5 +98,5 @@ class _Search:
 
         start, bounds = (term.margins, (0, np.inf)) if is_grown else (term.margins[:1], (-np.inf, 0))
         options = {"loss": "cauchy", "f_scale": SLIP_MM, "diff_step": 0.01, "xtol": 0.003, "max_nfev": 15}
-        found = least_squares(gaps, start, bounds=bounds, **options).x
+        found = scipy.optimize.least_squares(gaps, start, bounds=bounds, **options).x
         return term._replace(margins=tuple(np.broadcast_to(found.round(2), 6).tolist()))
