@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
@@ -44,6 +44,20 @@ class Frame:
     intercept: float
 
 
+class Storage(NamedTuple):
+    """How a file keeps its pixels, noted with its header so that the header need not be parsed again."""
+
+    syntax: uid.UID
+    offset: int
+    """Of the pixel data in the file."""
+    length: int
+    bits_allocated: int
+    bits_stored: int
+    is_signed: bool
+    padding: tuple[int, ...]
+    """The padding value and the other end of its range, as far as the file gives them."""
+
+
 @dataclass(frozen=True, eq=False)
 class Header:
     path: Path
@@ -69,6 +83,7 @@ class Header:
     contrast: str = ""
     """What an MRI's acquisition contrast and sequence name say."""
     b_value: float = 0.0
+    storage: Storage | None = None
 
     @property
     def is_auxiliary(self) -> bool:
@@ -108,9 +123,7 @@ def parsing(path: Path) -> Iterator[None]:
 
 def read_dataset(path: Path, stop_before_pixels: bool = False) -> Dataset:
     dataset = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    dataset.file_meta.TransferSyntaxUID = _syntax(dataset)
     return dataset
 
 
@@ -177,24 +190,26 @@ def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
     if not is_dicom(path):
         only_preamble = path.suffix.lower() == ".dcm" and version[-1] < 132 and not any(path.read_bytes()[:128])
         return Header(path, damaged=True) if only_preamble else None
-    ends: dict[int, int] = {}
+    places: dict[int, tuple[int, int]] = {}
     try:
         with parsing(path), path.open("rb") as stream:
 
             def at_bulk_data(tag: int, vr: str | None, length: int) -> bool:
-                tag = int(tag)
-                ends[tag] = stream.tell() + length % UNDEFINED_LENGTH if tag == PIXEL_DATA else 0
+                if (tag := int(tag)) in (ROWS, PIXEL_DATA):
+                    places[tag] = stream.tell(), length % UNDEFINED_LENGTH
                 # Cone-beam CT slices carry radiotherapy attributes, such as the couch position, ahead of their pixels.
-                return tag == PIXEL_DATA or (tag >> 16 in RADIOTHERAPY_GROUPS and ROWS not in ends)
+                return tag == PIXEL_DATA or (tag >> 16 in RADIOTHERAPY_GROUPS and ROWS not in places)
 
             dataset = read_partial(stream, at_bulk_data, force=True)
-            deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-            return _summarise(path, dataset, PIXEL_DATA in ends and (deflated or ends[PIXEL_DATA] <= version[-1]))
+            place = places.get(PIXEL_DATA)
+            is_cut = place and sum(place) > version[-1] and _syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
+            return _summarise(path, dataset, None if is_cut else place)
     except InputError:
         return Header(path, damaged=True)
 
 
-def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
+def _summarise(path: Path, dataset: Dataset, pixels_at: tuple[int, int] | None) -> Header:
+    has_pixels = pixels_at is not None
     sop_class = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
     modality, series_uid = text(dataset, "Modality"), text(dataset, "SeriesInstanceUID")
     is_scan = has_pixels and not modality.startswith(("RT", "SEG")) and (optional(dataset, "SamplesPerPixel") or 1) == 1
@@ -223,7 +238,20 @@ def _summarise(path: Path, dataset: Dataset, has_pixels: bool) -> Header:
         text(dataset, "ImageType"),
         f"{text(dataset, 'AcquisitionContrast')} {text(dataset, 'SequenceName')}",
         _b_value(dataset) if modality == "MR" else 0.0,
+        _storage(dataset, *pixels_at) if pixels_at and size else None,
     )
+
+
+def _storage(dataset: Dataset, offset: int, length: int) -> Storage:
+    bits = dataset.BitsAllocated, dataset.BitsStored
+    padding = [optional(dataset, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    ends = tuple(end for end in padding if isinstance(end, int)) if isinstance(padding[0], int) else ()
+    return Storage(_syntax(dataset), offset, length, *bits, bool(dataset.PixelRepresentation), ends)
+
+
+def _syntax(dataset: Dataset) -> uid.UID:
+    implied = uid.ImplicitVRLittleEndian if dataset.original_encoding[0] else uid.ExplicitVRLittleEndian
+    return uid.UID(text(dataset.file_meta, "TransferSyntaxUID") or implied)
 
 
 def _first(dataset: Dataset, keyword: str, default: float) -> float:
