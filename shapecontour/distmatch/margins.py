@@ -22,6 +22,7 @@ DISTANCE_SPACING_MM = 2.5
 FLAT_WITHIN_MM = 4.0
 """Nearer to a surface than this, distance is measured to the tangent plane of the nearest vertex."""
 THINNEST_RATIO = 0.15
+STEP_BLUR_PIXELS = 0.7
 FINEST_PIXEL_MM, MOST_VOXELS = 0.6, 2_000_000
 
 
@@ -92,7 +93,9 @@ def _within_limit(grid: Grid) -> Grid:
 
 def _outside(base: Region, margins: Sequence[float], grid: Grid, to_scan: np.ndarray) -> np.ndarray:
     if not any(margins):
-        return np.where(base.mask(grid), -1, 1) * np.float32(grid.spacing[1] / 2)
+        # A slight blur within each slice takes the pixels' steps out of the contours.
+        steps = Image(np.where(base.mask(grid), -1, 1) * np.float32(grid.spacing[1]), grid)
+        return steps.smoothed(grid.spacing * (0, STEP_BLUR_PIXELS, STEP_BLUR_PIXELS)).values
     coarse, back = (
         Grid.covering(grid.corners(), DISTANCE_SPACING_MM, directions=grid.directions),
         np.linalg.inv(to_scan),

@@ -84,7 +84,9 @@ def _median_ray_distance(found: Voxels, true: Voxels) -> float | None:
 
 def _last_crossing(voxels: Voxels, centre: np.ndarray, rays: np.ndarray) -> np.ndarray:
     step = voxels.field.grid.spacing.min() / 2
-    radii = np.arange(0, np.linalg.norm(voxels.surface().vertices - centre, axis=1).max() + 4 * step, step)
+    distances = np.linalg.norm(voxels.surface().vertices - centre, axis=1)
+    nearest = max(distances.min() - voxels.field.grid.spacing.max(), 0)
+    radii = step * np.arange(nearest // step, distances.max() / step + 4)
     profiles = voxels.field.sample(centre + rays[:, None] * radii[:, None])
     leaving = (profiles[:, :-1] < 0) & (profiles[:, 1:] >= 0)
     met = np.flatnonzero(leaving.any(1))
