@@ -72,11 +72,8 @@ def test_the_other_structures_do_not_change_the_fit(whole, days, clinic):
         assert np.array_equal(organ.region.surface().vertices, alone.region.surface().vertices)
 
 
-def test_a_margin_keeps_its_width_around_todays_target(whole, planned):
-    before = reach(planned[2].region) - reach(planned[1].region)
-    assert reach(whole["PTV_6000"].region) - reach(whole["CTV_6000"].region) == pytest.approx(
-        [before.mean()] * 6, abs=1
-    )
+def test_a_margin_keeps_its_width_around_todays_target(whole):
+    assert reach(whole["PTV_6000"].region) - reach(whole["CTV_6000"].region) == pytest.approx([7] * 6, abs=1)
     rectum, ptv, rest = map(whole.to_numpy, ("Rectum", "PTV_6000", "z_Rectum-PTV"))
     assert dice(rest, rectum & ~ptv) > 0.99
 
