@@ -98,6 +98,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/levelset.py
   geometry/measures.py
   geometry/mesh.py
+  geometry/partition.py
   geometry/region.py
   geometry/remeshing.py
   geometry/rigid.py
@@ -151,6 +152,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/transforms.py
   io/volumes.py
   io/voxel_files.py
+  io/zones.py
   linked/__init__.py
   linked/cases.py
   linked/energy.py
@@ -164,6 +166,7 @@ set(MODULE_PYTHON_SCRIPTS
   linked/segmenting.py
   linked/shapes.py
   linked/training.py
+  linked/zones.py
   phantom/__init__.py
   phantom/course.py
   phantom/pair.py

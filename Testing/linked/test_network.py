@@ -40,13 +40,14 @@ def test_every_gradient_agrees_with_finite_differences():
 
 
 def test_learning_finds_an_unseen_gland_and_repeats_exactly(cases, patient):
-    scans = [(case.mri, case.mri_gland.region) for case in cases[:2]]
+    scans = [(case.mri, case.mri_gland.region, None) for case in cases[:2]]
     networks = run_steps(learn_networks(scans, linked.Recipe((4,), 1, (6, 12, 12), 120)))
     scan, gland = views.prepared(patient.mri), patient.mri_gland.region
     grid = views.close_up_grid(scan.grid, views.Extent.of(gland.mask(scan.grid), scan.grid))
     features = views.features(scan.resampled(grid).values, scan.grid.contains(grid.points()))
     assert (
-        dice(network.ForwardPass(networks.close_up, features).log_odds > 0, gland.mask(views.output_grid(grid))) > 0.7
+        dice(network.ForwardPass(networks.close_up, features).log_odds[..., 0] > 0, gland.mask(views.output_grid(grid)))
+        > 0.7
     )
     first, second = (run_steps(learn_networks(scans, linked.Recipe((4,), 3, (4,), 3))) for _ in range(2))
     assert all(np.array_equal(array, second.close_up[name]) for name, array in first.close_up.items())

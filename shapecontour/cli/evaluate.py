@@ -32,7 +32,9 @@ def register(commands: options.Commands) -> None:
     )
     linked.add_argument("--methods", nargs="+", choices=("learned", "intensity"), help="default: both")
     linked.add_argument(
-        "--appearance", choices=("shipped", "own"), help="own learns it in each fold, in minutes (default: shipped)"
+        "--appearance",
+        choices=("shipped", "adapted", "own"),
+        help="adapted and own learn it in each fold, in minutes (default: shipped)",
     )
     linked.add_argument("--route", choices=("carried", "linked", "unchanged"), help="default: linked where possible")
 

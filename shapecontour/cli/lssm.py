@@ -30,10 +30,12 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL")
     parser.add_argument(
         "--appearance",
-        choices=("auto", "shipped", "own"),
+        choices=("auto", "shipped", "adapted", "own"),
         default="auto",
-        help="learn the MRI appearance from the cohort, or take the shipped model's (default: own from 20 scans up)",
+        help="the shipped networks as they are, those adapted to the cohort, or new ones (default: adapted from 20 "
+        "scans up)",
     )
+    parser.add_argument("--zones", action="store_true", help="learn Prostate_PZ and Prostate_TZ as drawn on each MRI")
     options.add_roi(parser)
     options.add_flag_override(parser)
     _add_shared(parser)
@@ -42,6 +44,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 def _add_segment(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mri", type=Path, metavar="IMAGE", help="a T2-weighted MRI")
     parser.add_argument("--out", type=Path, help="the contour on the MRI")
+    parser.add_argument("--zones", action="store_true", help="give the peripheral and transition zones too")
     parser.add_argument("--ct", type=Path, metavar="IMAGE")
     parser.add_argument("--ct-out", type=Path, metavar="OUT", help="the contour on the CT")
     parser.add_argument("--model", type=Path, help="default: the shipped MRI model")
@@ -49,7 +52,7 @@ def _add_segment(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--planning-mri", type=Path, metavar="IMAGE", help="a wide MRI to fuse through")
     placing = parser.add_mutually_exclusive_group()
     placing.add_argument("--landmarks", type=Path, nargs=2, metavar=("MRI_POINTS", "CT_POINTS"))
-    placing.add_argument("--transform", type=Path, metavar="FILE.h5", help="maps CT points to MRI points")
+    placing.add_argument("--transform", type=Path, metavar="FILE", help="a fusion: .h5, .tfm, .nrrd or DICOM")
     for scan in ("mri", "ct"):
         parser.add_argument(
             f"--{scan}-centre", type=float, nargs=3, metavar=("X", "Y", "Z"), help="the gland's centre in LPS mm"
@@ -101,5 +104,6 @@ def _segment(arguments: argparse.Namespace) -> Report:
         if found := report.get(name):
             written = f", written to {found['out']}" if "out" in found else ""
             lines.append(f"Prostate on the {name.upper()}: {found['volume_cc']:.1f} cc{written}")
+            lines += [f"  {zone}: {volume:.1f} cc" for zone, volume in found["zones_cc"].items()]
     lines += [f"Note: {note}" for note in report["notes"]]
     return Report(report, "\n".join([*lines, f"Computed in {report['seconds']:.1f} s.", flag_lines(report["flags"])]))

@@ -81,12 +81,22 @@ SEMINAL_VESICLES = Organ(
     (70, 190, 220),
     is_target=True,
 )
-KNOWN = {organ.name: organ for organ in (PROSTATE, RECTUM, BLADDER, SEMINAL_VESICLES)}
+PERIPHERAL_ZONE = Organ("Prostate_PZ", "pz, peripheral zone, prostate peripheral zone", (70, 200, 150))
+TRANSITION_ZONE = Organ(
+    "Prostate_TZ",
+    "tz, transition zone, transitional zone, prostate transition zone, cg, central gland, prostate cg",
+    (170, 130, 250),
+)
+"""With the central zone and the anterior stroma: all of the gland but the peripheral zone."""
+ZONES = (PERIPHERAL_ZONE.name, TRANSITION_ZONE.name)
+KNOWN = {organ.name: organ for organ in (PROSTATE, RECTUM, BLADDER, SEMINAL_VESICLES, PERIPHERAL_ZONE, TRANSITION_ZONE)}
 BONE = Organ("bone", own_motion=((1.0, 60.0),))
 """Any structure that lies mostly in the skeleton, whatever its name."""
 ORGANS = (PROSTATE.name, RECTUM.name, BLADDER.name)
 """What a job takes unless told otherwise, in the order of their values in a plain label map."""
-NEUTRAL_WORDS = "PTV CTV GTV ITV PRV Femur Head Bowel Sigmoid Colon Anus Urethra PenileBulb Bulb Wall Body External L R"
+NEUTRAL_WORDS = (
+    "PTV CTV GTV ITV PRV Femur Head Bowel Sigmoid Colon Anus Urethra PenileBulb Bulb Wall Body External L R PZ TZ"
+)
 """Words of TG-263's names that can say nothing about a patient."""
 OTHER_COLOURS = ((80, 200, 120), (90, 130, 240), (220, 110, 220), (250, 160, 60), (150, 110, 230), (60, 200, 190))
 

@@ -18,7 +18,7 @@ from shapecontour.core.progress import Steps, blocking, timed
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError, known_as
 from shapecontour.fusion import pipeline
-from shapecontour.fusion.carrying import carry_structure
+from shapecontour.fusion.carrying import carry_all
 from shapecontour.fusion.pipeline import Fusion
 from shapecontour.fusion.splines import CLICK_ERROR_MM, fit_spline
 from shapecontour.fusion.transforms import read_transform
@@ -37,6 +37,7 @@ from shapecontour.io.structures import (
     written_labels,
 )
 from shapecontour.io.transforms import check_transform_output
+from shapecontour.io.zones import gland_of, zones_among
 
 
 @blocking
@@ -101,7 +102,7 @@ def carry_structures(structures: Sequence[Structure], fusion: Fusion, mri: Image
         if outside > 0.5:
             sentence = f"{structure.name} lies mostly outside the MRI, where the fusion is a guess."
             flags.append(Flag("outside-mri", sentence, structure.name))
-    carried = tuple(carry_structure(structure, fusion.transform, ct) for structure in structures)
+    carried = carry_all(structures, fusion.transform, ct)
     return Contouring(carried, ct, as_flags(flags), fusion.seconds + time.perf_counter() - started)
 
 
@@ -179,8 +180,11 @@ def fuse_files(
 
 
 def find_gland(structures: Sequence[Structure]) -> Region | None:
-    """The prostate, if it is among the structures by name."""
-    return next((found.region for found in candidates(structures, PROSTATE.name) if not found.region.is_empty), None)
+    """The prostate, if it is among the structures by name, or else its zones together."""
+    named = [found.region for found in candidates(structures, PROSTATE.name) if not found.region.is_empty]
+    if not named and (zones := zones_among(structures)):
+        return gland_of(zones).region
+    return named[0] if named else None
 
 
 def check_scans(

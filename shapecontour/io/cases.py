@@ -7,15 +7,16 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from shapecontour.core.flags import Flag, as_flags
-from shapecontour.core.organs import same_name
+from shapecontour.core.organs import ZONES, same_name, standard_name
 from shapecontour.core.patient import DIFFERENT_PATIENT
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.images import Scan
-from shapecontour.io.picking import Labels, Rois, closest_named, one_structure, pick_structures
+from shapecontour.io.picking import Labels, Rois, closest_named, pick_structures
 from shapecontour.io.structures import Outlines, StructureFile, open_structures, read_case
 from shapecontour.io.targets import fitted_among
+from shapecontour.io.zones import gland_among, require_zones
 
 
 class Case(NamedTuple):
@@ -57,9 +58,17 @@ class Reading:
         return Case(image, self.picked(found, file.source.name) or fitted_among(found, file.source.name))
 
     def gland(self, scan: Scan | None, outlines: Outlines) -> tuple[Image | None, Structure]:
-        """The scan, if there is one, and its prostate."""
+        """The scan, if there is one, and its prostate, which may have been drawn as its two zones."""
         image, found, file = self.whole(scan, outlines)
-        return image, one_structure(found, file.source.name, rois=self.rois)
+        return image, gland_among(found, file.source.name, self.rois)
+
+    def zoned_gland(self, scan: Scan, outlines: Outlines) -> tuple[Image, Structure, list[Structure]]:
+        """The scan, its prostate, and its peripheral and transition zones."""
+        image, found, file = self.whole(scan, outlines)
+        where, rois = file.source.name, self.rois
+        if {standard_name(name) for name, _ in rois} >= set(ZONES):
+            found, rois = self.picked(found, where), ()
+        return image, gland_among(found, where, rois), require_zones(found, where)
 
     def check_flags(self, where: str, *groups: Iterable[Flag]) -> tuple[Flag, ...]:
         """Refuse to learn from flagged contours, or to score against them. If that is allowed, give their flags."""

@@ -18,6 +18,7 @@ from shapecontour.io.output import check_output
 from shapecontour.io.picking import Labels, closest_named
 from shapecontour.io.structures import LABEL_MAP, output_format, write_structures
 from shapecontour.io.volumes import with_fields
+from shapecontour.io.zones import without_zoned_gland
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +58,7 @@ class Contouring:
 
     def for_label_map(self) -> tuple[Structure, ...]:
         """The structures that go into a plain label map, where none may overlap another."""
-        return self.structures
+        return tuple(without_zoned_gland(self.structures))
 
     def to_numpy(self, name: str | None = None, labels: Labels = None) -> np.ndarray:
         """Voxels on the scan's grid, indexed (slice, row, column).

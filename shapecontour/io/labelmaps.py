@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from shapecontour.core.flags import Flag
-from shapecontour.core.organs import ORGANS
+from shapecontour.core.organs import ORGANS, ZONES
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import bounding_points
@@ -22,6 +22,7 @@ from shapecontour.geometry.levelset import Voxels, bounding_box
 from shapecontour.io import provenance
 from shapecontour.io.nifti import NOTES_FIELD
 from shapecontour.io.picking import LEAVE_OUT, UNNAMED_PREFIX, closest_named
+from shapecontour.io.zones import zones_among
 
 HIGHEST_VALUE = 2**16 - 1
 MOST_SHARED = 0.25
@@ -105,9 +106,10 @@ def label_values(structures: Sequence[Structure], labels: Mapping[str, int] | No
     """Each structure's value in a plain label map.
 
     `labels` decides, and without it prostate is 1, rectum 2 and bladder 3. `Label_N` keeps N if that is free.
-    The rest count up from 4 in their order.
+    The rest count up from 4 in their order. The gland's zones, by themselves, are 1 (peripheral) and 2.
     """
-    wanted = dict(labels or {organ: value for value, organ in enumerate(ORGANS, 1)})
+    usual = ZONES if len(zones_among(structures)) == len(structures) else ORGANS
+    wanted = dict(labels or {organ: value for value, organ in enumerate(usual, 1)})
     if not all(0 < value <= HIGHEST_VALUE for value in wanted.values()):
         raise InputError(f"A label map holds values from 1 to {HIGHEST_VALUE}.", "Give labels in that range.")
     for structure in structures:

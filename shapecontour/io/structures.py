@@ -31,6 +31,7 @@ from shapecontour.io.provenance import is_unmarked_batch_result, with_flags
 from shapecontour.io.segnrrd import read_segments, segment_flags, segment_numbers, write_segments
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import fields_of, read_volume, write_volume
+from shapecontour.io.zones import without_zoned_gland
 
 RTSTRUCT, SEGMENTATION, LABEL_MAP = "RTSTRUCT", "segmentation", "label map"
 ENDINGS = {".dcm": RTSTRUCT, ".seg.nrrd": SEGMENTATION, ".nrrd": LABEL_MAP, ".nii.gz": LABEL_MAP, ".nii": LABEL_MAP}
@@ -191,6 +192,7 @@ def written_labels(structures: Sequence[Structure], path: Path, labels: Labels =
     """The value that each structure gets if `path` is a plain label map; otherwise nothing."""
     if output_format(path) != LABEL_MAP:
         return {}
+    structures = without_zoned_gland(structures)
     return {
         structure.name: value for structure, value in zip(structures, label_values(structures, labels), strict=True)
     }
@@ -234,6 +236,7 @@ def write_structures(
     elif kind == SEGMENTATION:
         write_segments(structures, image.grid, path, flags, overwrite)
     else:
+        structures = without_zoned_gland(structures)
         values = label_values(structures, labels)
         painted, overlaps = paint(structures, image.grid, values, path)
         fields = value_fields(structures, values, image.with_values(painted), flags)

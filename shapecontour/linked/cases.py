@@ -28,6 +28,7 @@ REQUIRED_COLUMNS = {
     "mri": ("mri_structures",),
 }
 KINDS = tuple(REQUIRED_COLUMNS)
+LEAST_ZONE_SHARE_IN_GLAND = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class LinkedCase:
     planning_mri: Image | None = None
     landmarks: tuple[Landmarks, Landmarks] | None = None
     """On the MRI (the planning MRI if there is one) and on the CT."""
+    transition_zone: Structure | None = None
+    """On the MRI. The rest of the gland is the peripheral zone."""
 
     def outlined(self, modality: str) -> tuple[Image | None, Structure | None]:
         return (self.mri, self.mri_gland) if modality == MRI else (self.ct, self.ct_gland)
@@ -55,8 +58,12 @@ def read_case(
     labels: Labels = None,
     rois: Rois = (),
     allow_different_patient: bool = False,
+    zones: bool = False,
 ) -> LinkedCase:
-    """What a model of `kind` needs of a cohort table's row, or of a mapping from its columns to scans and outlines."""
+    """What a model of `kind` needs of a cohort table's row, or of a mapping from its columns to scans and outlines.
+
+    With `zones`, the outlines on an MRI must hold the peripheral and the transition zone.
+    """
     cells: Mapping[str, Any] = vars(row) if isinstance(row, CohortRow) else row
     reading, name = Reading(labels=labels, rois=rois, allow_different_patient=allow_different_patient), cells["patient"]
 
@@ -65,12 +72,18 @@ def read_case(
         return reading.gland(scan, outlines) if with_gland and outlines is not None else (read_optional(scan), None)
 
     with within(f"Case {name}:"):
-        on_mri = outlined("mri", True) if kind != "ct" else (None, None)
+        on_mri: tuple[Image | None, Structure | None] = None, None
+        transition = None
+        if zones and kind != "ct" and cells.get("mri") is not None and cells.get("mri_structures") is not None:
+            scan, gland, (_, transition) = reading.zoned_gland(cells["mri"], cells["mri_structures"])
+            on_mri = scan, gland
+        elif kind != "ct":
+            on_mri = outlined("mri", True)
         on_ct = outlined("ct", kind != "fused") if kind != "mri" else (None, None)
         if kind != "fused":
-            return LinkedCase(name, *on_mri, *on_ct)
+            return LinkedCase(name, *on_mri, *on_ct, transition_zone=transition)
         landmarks = read_landmark_pair(both_or_neither(cells.get("mri_landmarks"), cells.get("ct_landmarks")))
-        return LinkedCase(name, *on_mri, *on_ct, read_optional(cells.get("planning_mri")), landmarks)
+        return LinkedCase(name, *on_mri, *on_ct, read_optional(cells.get("planning_mri")), landmarks, transition)
 
 
 def require_usable(case: LinkedCase, kind: str, reading: Reading) -> None:
@@ -93,3 +106,8 @@ def require_usable(case: LinkedCase, kind: str, reading: Reading) -> None:
                     raise InputError(cause, "Choose the gland.")
                 densities = density_flags(gland, ct) if ct and scan is ct else ()
                 reading.check_flags(scan.source.name if scan else "its scan", gland.flags, densities)
+        if mri and case.mri_gland and (zone := case.transition_zone):
+            inside = zone.region.mask(mri.grid)
+            if not inside.any() or case.mri_gland.region.mask(mri.grid)[inside].mean() < LEAST_ZONE_SHARE_IN_GLAND:
+                raise InputError(f"{zone.name} does not lie within {case.mri_gland.name}.", "Check both outlines.")
+            reading.check_flags(mri.source.name, zone.flags)

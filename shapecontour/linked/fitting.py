@@ -21,7 +21,7 @@ from shapecontour.linked.intensity import Neighbourhood
 from shapecontour.linked.model import LinkedModel
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, Shape
-from shapecontour.unet.prediction import largest_part, predict
+from shapecontour.unet.prediction import Prediction, largest_part, predict
 
 # The volume that counts as one observation. Intensities alone say far less than the networks do.
 LEARNED_MM3 = 150.0
@@ -37,6 +37,8 @@ class GlandFit:
     uncertainty: np.ndarray
     flags_of: Callable[[Mesh], tuple[Flag, ...]]
     """The reasons to check this surface, or a corrected one."""
+    prediction: Prediction | None = None
+    """What the networks made of the scan, if it is an MRI."""
 
 
 def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[GlandFit]:
@@ -57,7 +59,7 @@ def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | No
         )
         surface = shape.surface()
     flags_of = partial(review.flags_on_mri, shape=shape, prediction=prediction, mri=mri, centre=centre)
-    return GlandFit(surface, shape, review.uncertainty(surface, log_odds), flags_of)
+    return GlandFit(surface, shape, review.uncertainty(surface, log_odds), flags_of, prediction)
 
 
 def fit_ct(model: LinkedModel, ct: Image, centre: np.ndarray) -> Steps[GlandFit]:
@@ -75,9 +77,14 @@ def _fit_intensities(model: LinkedModel, scan: Image, centre: np.ndarray) -> Ste
 
 def _freed(shape: Shape, log_odds: Image) -> Mesh:
     """The shape becomes a prior on each voxel, so it decides only where the image is unclear."""
-    odds = log_odds.values - SHAPE_ODDS_PER_MM * shape.template_distance(log_odds.grid.points())
+    prior = -SHAPE_ODDS_PER_MM * shape.template_distance(log_odds.grid.points())
+    return likeliest_surface(log_odds.with_values(log_odds.values + prior))
+
+
+def likeliest_surface(log_odds: Image) -> Mesh:
+    """The largest solid within which the odds are better than even."""
     coarse = log_odds.grid
-    odds = ndimage.zoom(odds, (1, 2, 2), order=3, mode="nearest", grid_mode=True)
+    odds = ndimage.zoom(log_odds.values, (1, 2, 2), order=3, mode="nearest", grid_mode=True)
     grid = Grid(odds.shape, coarse.to_points([0, -0.25, -0.25]), coarse.axes / [[1], [2], [2]])
     solid = ndimage.binary_fill_holes(largest_part(odds > 0))
     return LevelSet(Image(np.where(solid, -np.abs(odds), np.abs(odds)), grid)).surface()

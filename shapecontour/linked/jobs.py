@@ -31,6 +31,7 @@ from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.segmenting import Segmentation
 from shapecontour.linked.shapes import CT, MRI
+from shapecontour.linked.zones import require_zones_from
 from shapecontour.unet.training import Recipe
 
 METHODS = ("learned", "intensity")
@@ -44,6 +45,7 @@ def segment(
     model: LinkedModel | str | Path | None = None,
     method: str = "learned",
     *,
+    zones: bool = False,
     planning_mri: Scan | None = None,
     landmarks: tuple[PointList, PointList] | None = None,
     transform: sitk.Transform | str | Path | None = None,
@@ -60,6 +62,7 @@ def segment(
         mri, ct: DICOM folders, image files, or images in memory.
         model: A model or its file. The default is the shipped one.
         method: "learned", or "intensity" for the published appearance.
+        zones: Whether to give Prostate_PZ and Prostate_TZ too, which fill the gland and do not overlap.
         planning_mri: A wider MRI of the same session to fuse through.
         landmarks: Points on the MRI and on the CT to fuse by, as files or in memory.
         transform: A fusion to use, from CT points to MRI points, or its file.
@@ -70,6 +73,8 @@ def segment(
     """
     require_choice(method, METHODS, "method")
     model, pairs = load_model(model), read_landmark_pair(landmarks)
+    if zones:
+        require_zones_from(model)
     mri, ct, planning = read_optional(mri), read_optional(ct), read_optional(planning_mri)
     if model.kind == "ct" and (mri or not ct):
         raise InputError("A model of the kind ct works on a CT alone.", "Give only the CT, or choose another model.")
@@ -87,7 +92,7 @@ def segment(
         if ct:
             given = None if transform is None else read_transform(transform, mri, ct)
             placement = Placement(_route(model, route, on_ct), model.shapes, ct, given, on_ct, planning, pairs)
-        steps = segmenting.from_mri(model, mri, method, on_mri, placement, flags)
+        steps = segmenting.from_mri(model, mri, method, on_mri, placement, flags, zones)
     elif ct and on_ct is not None:
         steps = segmenting.on_ct_alone(model, ct, on_ct)
     else:
@@ -118,6 +123,7 @@ def train(
     cases: str | Path | Sequence[LinkedCase | CohortRow | Mapping[str, Any]],
     kind: str,
     *,
+    zones: bool = False,
     appearance: str | LinkedModel = "auto",
     recipe: Recipe | None = None,
     labels: Labels = None,
@@ -131,22 +137,30 @@ def train(
         cases: A cohort table; or for each patient its row, a mapping from its columns to paths or objects in memory,
             or what `read_case` gave.
         kind: "fused", "expert", "ct" or "mri".
-        appearance: "own" learns the MRI appearance from the cases, which takes minutes. "shipped", or a model, lends
-            its own. "auto" learns it from 20 scans or more, and takes the shipped one for fewer.
-        recipe: The size of the networks that "own" trains, and for how long.
+        zones: Whether to learn the zones as they are drawn on each MRI. Otherwise the shipped model's are kept,
+            unless the appearance is "own".
+        appearance: "adapted" trains the shipped networks further on the cases, and "own" trains new ones; both take
+            minutes. "shipped", or a model, lends its networks unchanged. "auto" adapts them to 20 scans or more.
+        recipe: For how long the networks learn, and the size of new ones.
         labels: The values of a plain label map, like {"Prostate": 1}.
         rois: The structure to take, as [(new name, name in the file)]. By default it is the prostate.
         allow_flagged: Whether to learn from contours that carry flags, or whose density on CT is unlike a prostate's.
         allow_different_patient: Whether to accept DICOM patient IDs that differ within a case.
     """
     require_choice(kind, KINDS, "kind of model")
+    if zones and kind == "ct":
+        raise InputError("CT does not show the gland's zones.", "Train without zones, or a model of another kind.")
     rows = read_cohort(cases, REQUIRED_COLUMNS[kind]) if isinstance(cases, str | Path) else cases
     read, reading = [], Reading(allow_flagged=allow_flagged, allow_different_patient=allow_different_patient)
     for number, row in enumerate(rows, 1):
         yield Progress(f"Reading case {number} of {len(rows)}", 0.0)
         if not isinstance(row, LinkedCase):
             row = {"patient": str(number), **row} if isinstance(row, Mapping) else row
-            row = read_case(row, kind, labels, rois, allow_different_patient)
+            row = read_case(row, kind, labels, rois, allow_different_patient, zones)
+        if not zones:
+            row = replace(row, transition_zone=None)
+        elif row.mri and not row.transition_zone:
+            raise InputError(f"Case {row.name} has no transition zone.", "Read it with its zones, or train without.")
         require_usable(row, kind, reading)
         read.append(row)
     if len(read) < FEWEST_CASES:
@@ -155,12 +169,16 @@ def train(
     glands = [(case.name, gland) for case in read for gland in (case.mri_gland, case.ct_gland) if gland]
     names = tuple(sorted({gland.name for _, gland in glands}))
     notes = tuple(f"Case {name}: {note}" for name, gland in glands for note in gland.notes)
+    if zones and model.borrowed_appearance:
+        require_zones_from(model)
+        notes += (f"The cohort's zones were not learned. {training.WHEN_LEARNED}",)
     return replace(model, structure_names=names, notes=notes, seconds=seconds)
 
 
 class SegmentOptions(TypedDict, total=False):
     model: str | Path | None
     method: str
+    zones: bool
     landmarks: tuple[PointList, PointList] | None
     transform: str | Path | None
     mri_centre: ArrayLike | None
@@ -205,11 +223,12 @@ def segment_files(
     report: dict[str, Any] = {"method": options.get("method", METHODS[0]), "route": result.route, "notes": []}
     for name, found, path in (("mri", result.on_mri, out), ("ct", result.on_ct, ct_out)):
         if found:
-            [gland] = found
+            gland, *zones = found
             report[name] = {"volume_cc": gland.volume_cc, "centre": gland.centroid.tolist()}
+            report[name]["zones_cc"] = {zone.name: zone.volume_cc for zone in zones}
             if path:
                 report["notes"] += found.save(path, labels=labels, overwrite=overwrite)
-                report[name] |= {"out": str(path), "labels": written_labels([gland], Path(path), labels)}
+                report[name] |= {"out": str(path), "labels": written_labels(found.structures, Path(path), labels)}
     return report | {"weights": result.weights.tolist(), "seconds": result.seconds, **flag_report(result.flags)}
 
 

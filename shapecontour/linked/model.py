@@ -38,7 +38,7 @@ class LinkedModel:
     shape_count: int
     scan_count: int
     borrowed_appearance: bool = False
-    """Whether the networks were taken from another model, and so learned from other patients."""
+    """Whether the networks were taken unchanged from another model, and so learned only from other patients."""
     # How the training went. These name cases and structures, so they are never saved.
     flags: tuple[Flag, ...] = ()
     notes: tuple[str, ...] = ()
@@ -51,6 +51,10 @@ class LinkedModel:
     @property
     def modalities(self) -> tuple[str, ...]:
         return MODALITIES[self.kind]
+
+    @property
+    def has_zones(self) -> bool:
+        return self.networks is not None and self.networks.has_zones
 
     @property
     def explained(self) -> np.ndarray:
@@ -82,6 +86,7 @@ class LinkedModel:
             "modes": len(self.explained),
             "appearance": APPEARANCE if self.networks else None,
             "borrowed_appearance": self.borrowed_appearance,
+            "zones": self.has_zones,
         }
 
     @public

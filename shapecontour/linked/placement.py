@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
@@ -18,6 +19,7 @@ from shapecontour.io.landmarks import Landmarks
 from shapecontour.linked.shapes import CT, MRI, Shape, ShapeModel
 
 ROUTES = ("carried", "linked", "unchanged")
+GUIDE_COUNT = 100
 FRAME_POINTS = 45.0 * np.concatenate([np.eye(3), -np.eye(3)])
 
 
@@ -53,6 +55,16 @@ class Placement:
                 centre = fusion.carry_region(surface, self.transform, self.ct).centroid
         shape = self.shapes.linked_surface(surface, fitted) if self.route == "linked" else surface
         return shape.with_vertices((shape.vertices - shape.centroid) @ turn.T + centre)
+
+    def alongside(self, mesh: Mesh, on_mri: Mesh, on_ct: Mesh) -> Mesh:
+        """A mesh in and around the gland, moved as `on_ct` moved the gland's surface."""
+        if self.route == "carried":
+            return fusion.carry_region(mesh, self.transform, self.ct)
+        guides = np.unique(np.linspace(0, len(on_mri.vertices) - 1, GUIDE_COUNT).astype(int))
+        spline = scipy.interpolate.RBFInterpolator(
+            on_mri.vertices[guides], on_ct.vertices[guides], kernel="linear", degree=1
+        )
+        return mesh.with_vertices(spline(mesh.vertices))
 
     def on_both(self, progress: Progress) -> Progress:
         """A step of the MRI's fit, with the same shape as it lies on the CT."""

@@ -19,11 +19,13 @@ from shapecontour.errors import InputError
 from shapecontour.fusion import carry_region
 from shapecontour.geometry.correction import bent_through, require_within_reach
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.partition import divider_for
 from shapecontour.io.contouring import Contouring
 from shapecontour.linked.fitting import GlandFit, fit_ct, fit_mri
 from shapecontour.linked.model import LinkedModel
 from shapecontour.linked.placement import Placement
 from shapecontour.linked.shapes import CT, MRI
+from shapecontour.linked.zones import peripheral_log_odds, zone_flags, zones_of
 
 PLACEMENT_ERROR_MM = 1.0
 MOST_OUTSIDE_CT, UNCOVERED_SHARE = 0.02, 0.9
@@ -46,13 +48,14 @@ class Outcome:
     ct_flags: tuple[Flag, ...] = ()
     fused_centre: np.ndarray | None = None
     """Where the fusion puts the gland on the CT, if a user has put it there by a centre of his own."""
+    with_zones: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Segmentation(Contouring):
     """The contour on the CT if there is one, and otherwise on the MRI. `on_mri` and `on_ct` give each by itself.
 
-    The CT's contour comes from the MRI's, so it has the MRI's flags too.
+    The CT's contour comes from the MRI's, so it has the MRI's flags too. The gland comes first, and then any zones.
     """
 
     on_mri: Contouring | None
@@ -93,10 +96,11 @@ def from_mri(
     centre: np.ndarray | None,
     placement: Placement | None,
     flags: Sequence[Flag],
+    zones: bool,
 ) -> Steps[Segmentation]:
     fitting = relayed(fit_mri(model, mri, method, centre), partial(_with_ct, placement))
     fit = yield from portion(fitting, 0.0, 0.4 if placement else 0.95)
-    outcome = Outcome(fit, mri, placement.ct if placement else None, placement, tuple(flags))
+    outcome = Outcome(fit, mri, placement.ct if placement else None, placement, tuple(flags), with_zones=zones)
     if placement:
         outcome = yield from portion(_with_fusion(outcome, mri, placement), 0.4, 0.95)
     result = result_of(outcome)
@@ -135,19 +139,32 @@ def result_of(outcome: Outcome, mri_points: np.ndarray = NO_POINTS, ct_points: n
     gland = Structure(PROSTATE.name, fit.surface, kind="ORGAN", uncertainty=fit.uncertainty, fitted=True)
     gland = _bent(gland, mri_points)
     flags = as_flags(mri.source.notes if mri else (), fit.flags_of(gland.region.surface()))
-    on_mri, on_ct = Contouring((gland,), mri, flags) if mri else None, None
+    drawn, zones = gland.region.surface(), tuple[Structure, ...]()
+    if outcome.with_zones:
+        assert fit.prediction
+        side = peripheral_log_odds(fit.prediction)
+        zones = zones_of(gland, divider_for(drawn, side))
+        flags = as_flags(_for_all(flags, zones), zone_flags(fit.prediction, zones))
+    on_mri, on_ct = Contouring((gland, *zones), mri, flags) if mri else None, None
     if outcome.placement:
-        surface = outcome.placement.on_ct(gland.region.surface(), fit.shape)
+        surface = outcome.placement.on_ct(drawn, fit.shape)
         error = max(PLACEMENT_ERROR_MM, _gap_to_fusion(outcome, surface.centroid))
         gland = replace(gland, region=surface, uncertainty=np.hypot(fit.uncertainty, error))
     if ct:
         gland = _bent(gland, ct_points)
-        on_ct = Contouring(
-            (gland,), ct, as_flags(flags, outcome.ct_flags, ct.source.notes, _ct_flags(gland, ct, outcome))
-        )
+        if zones and outcome.placement:
+            bent_mm = np.linalg.norm(gland.region.surface().vertices - surface.vertices, axis=1).max()
+            zones = zones_of(gland, outcome.placement.alongside(divider_for(drawn, side, bent_mm), drawn, surface))
+        own_flags = _for_all(as_flags(outcome.ct_flags, ct.source.notes, _ct_flags(gland, ct, outcome)), zones)
+        on_ct = Contouring((gland, *zones), ct, as_flags(flags, own_flags))
     last = on_ct or on_mri
     assert last
     return Segmentation(last.structures, last.image, last.flags, on_mri=on_mri, on_ct=on_ct, outcome=outcome)
+
+
+def _for_all(flags: Sequence[Flag], zones: Sequence[Structure]) -> tuple[Flag, ...]:
+    """A reason to check the gland is one to check its zones."""
+    return tuple(Flag(flag.code, flag) if zones else flag for flag in flags)
 
 
 def _with_ct(placement: Placement | None, progress: Progress) -> Progress:

@@ -12,15 +12,20 @@ from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError, within
 from shapecontour.fusion.pipeline import fused_by_default
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.region import Region
 from shapecontour.linked.cases import LinkedCase
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.model import MODALITIES, LinkedModel, load_model
 from shapecontour.linked.shapes import Aligned, ShapeModel
+from shapecontour.linked.zones import peripheral_log_odds
+from shapecontour.unet.network import Networks
+from shapecontour.unet.prediction import predict
 from shapecontour.unet.training import Recipe, learn_networks
 
-FEWEST_SCANS_FOR_OWN_APPEARANCE = 20
-APPEARANCES = ("auto", "shipped", "own")
+FEWEST_SCANS_TO_ADAPT = 20
+WHEN_LEARNED = f"That takes {FEWEST_SCANS_TO_ADAPT} scans or more, or the appearance 'adapted'."
+APPEARANCES = ("auto", "shipped", "adapted", "own")
 
 
 def trained(
@@ -30,16 +35,16 @@ def trained(
     scans = [(scan, gland.region) for scan, gland in (case.outlined(fitted_on) for case in cases) if scan and gland]
     if not scans:
         raise InputError("No case has an MRI, only outlines.", "Add the scans that they were drawn on.")
-    source = None if kind == "ct" else _appearance_source(appearance, len(scans))
-    learns = kind != "ct" and source is None
+    source, learns = (None, False) if kind == "ct" else _appearance_source(appearance, len(scans))
     shapes_end = 0.05 if learns else 0.9
     shapes, flags = yield from portion(_shape_model(cases, kind), 0.0, shapes_end)
     yield Progress("Learning the intensities", shapes_end)
     densities = _densities(scans, fitted_on)
     networks = source.networks if source else None
     if learns:
-        networks = yield from portion(learn_networks(scans, recipe), shapes_end, 1.0)
-    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), source is not None, flags)
+        networks = yield from portion(_networks(cases, recipe, networks), shapes_end, 1.0)
+    is_borrowed = source is not None and not learns
+    return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), is_borrowed, flags)
 
 
 def fused_case(case: LinkedCase) -> Steps[tuple[LinkedCase, tuple[Flag, ...]]]:
@@ -51,14 +56,29 @@ def fused_case(case: LinkedCase) -> Steps[tuple[LinkedCase, tuple[Flag, ...]]]:
     return replace(case, ct_gland=on_ct), tuple(flag.reworded(f"Case {case.name}: {flag}") for flag in fused.flags)
 
 
-def _appearance_source(appearance: str | LinkedModel, scan_count: int) -> LinkedModel | None:
+def _appearance_source(appearance: str | LinkedModel, scan_count: int) -> tuple[LinkedModel | None, bool]:
+    """The model whose networks are the start, and whether they learn from the cohort."""
     if isinstance(appearance, LinkedModel):
         if appearance.networks is None:
             raise InputError("A model of the kind ct has no MRI appearance to build on.", "Choose another model.")
-        return appearance
+        return appearance, False
     require_choice(appearance, APPEARANCES, "source of appearance")
-    is_small = scan_count < FEWEST_SCANS_FOR_OWN_APPEARANCE
-    return load_model() if appearance == "shipped" or (appearance == "auto" and is_small) else None
+    if appearance == "auto":
+        appearance = "shipped" if scan_count < FEWEST_SCANS_TO_ADAPT else "adapted"
+    return None if appearance == "own" else load_model(), appearance != "shipped"
+
+
+def _networks(cases: Sequence[LinkedCase], recipe: Recipe, start: Networks | None) -> Steps[Networks]:
+    """Where no zones were drawn, the networks' own from before stand in, so that they are not forgotten."""
+    scans = []
+    for case in cases:
+        if case.mri and case.mri_gland:
+            transition = case.transition_zone.region if case.transition_zone else None
+            if transition is None and start and start.has_zones:
+                prediction = yield from portion(predict(start, case.mri, case.mri_gland.centroid), 0.0, 0.0)
+                transition = LevelSet(peripheral_log_odds(prediction))
+            scans.append((case.mri, case.mri_gland.region, transition))
+    return (yield from learn_networks(scans, recipe, start))
 
 
 def _shape_model(cases: Sequence[LinkedCase], kind: str) -> Steps[tuple[ShapeModel, tuple[Flag, ...]]]:

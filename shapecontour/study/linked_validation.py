@@ -42,7 +42,7 @@ class LinkedValidation(Reading):
     """Of KINDS, where `shipped` is the shipped model as it is. By default, those that the table can train."""
     methods: Sequence[str] = linked.METHODS
     appearance: str = SHIPPED
-    """`own` learns the MRI appearance in each fold, which takes minutes."""
+    """`adapted` and `own` train the networks in each fold, from the shipped ones or anew, which takes minutes."""
     route: str | None = "linked"
     """Of linked.ROUTES. The default, `linked`, tests the CT half of a kind that has one, and carries for the rest."""
     recipe: linked.Recipe | None = None
@@ -50,7 +50,7 @@ class LinkedValidation(Reading):
     def read(self, cohort: Path) -> list[CohortRow]:
         require_choices(self.kinds or KINDS, KINDS, "kind of model")
         require_choices(self.methods, linked.METHODS, "method")
-        require_choice(self.appearance, (SHIPPED, "own"), "source of appearance")
+        require_choice(self.appearance, (SHIPPED, "adapted", "own"), "source of appearance")
         require_choice(self.route, [None, *linked.ROUTES], "route")
         rows = read_cohort(cohort, ["patient"])
         if not any(row.mri_structures or row.ct_structures for row in rows):
@@ -94,7 +94,7 @@ class LinkedValidation(Reading):
         sentence, cautions = design_across(patients, split, 1 if kinds == [SHIPPED] else FEWEST_CASES + 1)
         if kinds == [SHIPPED]:
             sentence = f"The shipped model, as it is, on {len(patients)} patient{'s' if len(patients) > 1 else ''}."
-        if borrowers := [kind for kind in kinds if kind == SHIPPED or (kind != "ct" and self.appearance == SHIPPED)]:
+        if borrowers := [kind for kind in kinds if kind == SHIPPED or (kind != "ct" and self.appearance != "own")]:
             cautions.insert(0, SEEN_BEFORE.format(", ".join(borrowers)))
         if "ct" in kinds:
             cautions.append("The kind ct cannot find the gland, so it was given the centroid of the reference.")
@@ -156,7 +156,7 @@ class LinkedValidation(Reading):
                 chosen = [case for row, case in cases.items() if _trains(row, kind)]
             steps = attempt(partial(self._train, chosen, kind, appearance))
             model = models[kind] = yield from portion(steps, done / len(kinds), (done + 1) / len(kinds))
-            if appearance == "own" and not isinstance(model, Failure) and model.networks:
+            if appearance in ("adapted", "own") and not isinstance(model, Failure) and model.networks:
                 appearance = model
         return models
 

@@ -11,6 +11,7 @@ from scipy.special import expit
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import distance_map
+from shapecontour.geometry.partition import continued
 from shapecontour.geometry.region import Region
 from shapecontour.unet import views
 from shapecontour.unet.views import Extent
@@ -31,31 +32,46 @@ class Example:
     back: float
     """Millimetres from the gland's centre to its back, in the midline."""
     brightness: float
+    zone_distance: np.ndarray | None = None
+    """The signed distance to the border between the zones, which is negative in the transition zone."""
 
     @classmethod
-    def of(cls, mri: Image, outline: Region) -> Example:
+    def of(cls, mri: Image, outline: Region, transition: Region | None = None) -> Example:
         scan = views.prepared(mri)
         scan = scan.crop(scan.grid.box_around(outline.centroid, SURROUNDINGS_MM))
         mask = outline.mask(scan.grid)
-        distance = np.full(mask.shape, FAR_MM, np.float32)
-        _, rows, columns = scan.grid.box_around(outline.surface().vertices, FAR_MM)
-        for index in np.flatnonzero(mask.any((1, 2))):
-            signed = distance_map(mask[index, rows, columns], scan.grid.spacing[1:])
-            distance[index, rows, columns] = np.clip(signed, -FAR_MM, FAR_MM)
+        box = scan.grid.box_around(outline.surface().vertices, FAR_MM)
+        distance, zone_distance = _distance_in_slices(mask, scan.grid, box), None
+        if transition is not None:
+            # Past the gland each voxel takes the nearest zone, so that the gland's own edge is no border.
+            zone = transition.mask(scan.grid)
+            zone[box] = continued(zone[box], mask[box], scan.grid.spacing)
+            zone_distance = _distance_in_slices(zone, scan.grid, box)
         gland = Extent.of(mask, scan.grid)
         _, row, column = scan.grid.to_indices(gland.centre)
         back = (np.nonzero(mask[:, :, round(column)])[1].max(initial=round(row)) - row) * scan.grid.spacing[1]
-        return cls(scan, distance, gland, back, float(scan.values[mask].mean()))
+        return cls(scan, distance, gland, back, float(scan.values[mask].mean()), zone_distance)
 
     def downsample(self, spacing: np.ndarray) -> Example:
         distance = self.scan.with_values(self.distance).downsample(spacing, excess=0.01).values
-        return replace(self, scan=self.scan.downsample(spacing, excess=0.01), distance=distance)
+        return replace(self, scan=self.scan.downsample(spacing, excess=0.01), distance=distance, zone_distance=None)
+
+
+def _distance_in_slices(mask: np.ndarray, grid: Grid, box: tuple[slice, ...]) -> np.ndarray:
+    distance = np.where(mask, -FAR_MM, FAR_MM).astype(np.float32)
+    for index in np.flatnonzero(mask.any((1, 2))):
+        part = np.s_[int(index), box[1], box[2]]
+        if not mask[part].all():
+            distance[part] = np.clip(distance_map(mask[part], grid.spacing[1:]), -FAR_MM, FAR_MM)
+    return distance
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """What a network sees, the right answer for each of its outputs, and how far each answer is known."""
+
     features: np.ndarray
-    inside: np.ndarray
+    answers: np.ndarray
     known: np.ndarray
 
 
@@ -115,9 +131,15 @@ def _sample(
         seen = seen & _within(indices, centre - reach[0], centre + reach[1])
 
     values = ndimage.map_coordinates(scan.values, indices, order=1, mode="nearest")
-    distance = ndimage.map_coordinates(example.distance, _pooled(indices), order=1, mode="nearest")
-    inside = expit(distance / -float(edge_mm))
-    values *= np.exp((0.14 * _field(inside.shape, 6, rng) + rng.normal(0, 0.12)) * inside).repeat(2, 1).repeat(2, 2)
+    pooled = _pooled(indices)
+    distance = ndimage.map_coordinates(example.distance, pooled, order=1, mode="nearest")
+    inside, transition = expit(distance / -float(edge_mm)), None
+    brightening = 0.14 * _field(inside.shape, 6, rng) + rng.normal(0, 0.12)
+    if example.zone_distance is not None:
+        zone_distance = ndimage.map_coordinates(example.zone_distance, pooled, order=1, mode="nearest")
+        transition = expit(zone_distance / -float(edge_mm))
+        brightening += (1 - transition) * _peripheral_change(inside.shape, rng)
+    values *= np.exp(brightening * inside).repeat(2, 1).repeat(2, 2)
     if rng.random() < 0.35 or is_high:
         values = _with_full_bladder(values, distance.repeat(2, 1).repeat(2, 2), (up, back, left), example, rng)
     if balloon is not None:
@@ -129,7 +151,16 @@ def _sample(
     values = _rescanned(values, gain, rng)
     # Past the slab, only a gland that was cut off is unknown.
     known = _pooled(seen.astype(np.float32)) * np.maximum(_pooled(in_scan.astype(np.float32)), distance > 0.9 * FAR_MM)
-    return Sample(views.features(values, seen), inside, known)
+    features = views.features(values, seen)
+    if transition is None:
+        return Sample(features, inside[..., None], known[..., None])
+    return Sample(features, np.stack([inside, transition], -1), np.stack([known, known * inside], -1))
+
+
+def _peripheral_change(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """The log of a gain. Hormone therapy darkens the whole peripheral zone, and a tumour darkens a patch of it."""
+    patches = np.clip(2 * (_field(shape, 8, rng) - rng.uniform(0.5, 2.5)), 0, 1)
+    return rng.normal(0, 0.15) - rng.uniform(0.2, 0.7) * patches
 
 
 def _deformed(

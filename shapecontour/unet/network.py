@@ -17,12 +17,18 @@ Layer: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, Backward]]
 POOLS = ((1, 2, 2), (1, 2, 2), (2, 2, 2), (2, 2, 2))
 INPUT_MULTIPLE = np.prod(POOLS, axis=0)
 CHUNK_ROWS = 1024
+# The outputs: the log odds of "in the gland", and of "in the transition zone, if in the gland".
+GLAND, TRANSITION = 0, 1
 
 
 @dataclass(frozen=True, eq=False)
 class Networks:
     search: Weights
     close_up: Weights
+
+    @property
+    def has_zones(self) -> bool:
+        return len(self.close_up["head.bias"]) > TRANSITION
 
 
 def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -45,6 +51,14 @@ def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generat
     return weights
 
 
+def with_outputs(weights: Weights, count: int) -> dict[str, np.ndarray]:
+    """A copy of the weights with `count` outputs. One that is added starts at even odds."""
+    resized = {name: array.copy() for name, array in weights.items()}
+    for name in ("head", "head.bias"):
+        resized[name] = np.concatenate([weights[name], np.zeros_like(weights[name])], -1)[..., :count].copy()
+    return resized
+
+
 class ForwardPass:
     """One run of the network. With `learning`, it keeps what `backward` needs to fill `gradients`."""
 
@@ -52,12 +66,11 @@ class ForwardPass:
         self._weights, self._learning = weights, learning
         self.gradients: dict[str, np.ndarray] = {}
         layers = self._chain(self._convolution("stem"), self._level(0), _rectify, self._convolution("head"))
-        output, self._backward = layers(_fold(features, POOLS[0]))
-        self.log_odds = output[..., 0]
-        """One value for each 2 x 2 pixels of the input."""
+        self.log_odds, self._backward = layers(_fold(features, POOLS[0]))
+        """For each 2 x 2 pixels of the input, one value for each output."""
 
     def backward(self, gradient: np.ndarray) -> dict[str, np.ndarray]:
-        self._backward(gradient[..., None])
+        self._backward(gradient)
         del self._backward  # A reference cycle, which would otherwise keep every layer's values alive.
         return self.gradients
 

@@ -16,20 +16,20 @@ WARM_UP_STEPS = 30
 class Optimiser:
     """Muon, which orthogonalises each kernel's momentum, with Adam for the biases and the last layer."""
 
-    def __init__(self, weights: dict[str, np.ndarray], steps: int) -> None:
-        self.weights, self._steps, self._taken = weights, steps, 0
+    def __init__(self, weights: dict[str, np.ndarray], steps: int, top_pace: float = 1.0) -> None:
+        self.weights, self._steps, self._top_pace, self._taken = weights, steps, top_pace, 0
         self._momenta = {name: np.zeros_like(array) for name, array in weights.items()}
         self._powers = {name: np.zeros_like(array) for name, array in weights.items()}
 
     def step(self, gradients: Weights) -> None:
-        pace = min((self._taken + 1) / WARM_UP_STEPS, 1.0, 1.5 * (1 - self._taken / self._steps))
+        pace = self._top_pace * min((self._taken + 1) / WARM_UP_STEPS, 1.0, 1.5 * (1 - self._taken / self._steps))
         self._taken += 1
         # Batches are single scans, so one odd scan must not outweigh the rest.
         length = float(np.sqrt(sum(np.square(gradient).sum() for gradient in gradients.values()))) + 1e-12
         for name, array in self.weights.items():
             gradient, momentum = gradients[name] / length**0.5, self._momenta[name]
             momentum += (1 - MOMENTUM) * (gradient - momentum)
-            if array.ndim == 1 or array.shape[-1] == 1:
+            if array.ndim == 1 or name == "head":
                 power = self._powers[name]
                 power += max(0.01, 1 / self._taken) * (gradient**2 - power)
                 array -= pace * PLAIN_RATE * momentum / (np.sqrt(power) + 1e-12)

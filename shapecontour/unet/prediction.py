@@ -13,7 +13,7 @@ from shapecontour.core.progress import Progress, Steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.unet import views
-from shapecontour.unet.network import ForwardPass, Networks, Weights
+from shapecontour.unet.network import GLAND, TRANSITION, ForwardPass, Networks, Weights
 from shapecontour.unet.views import Extent
 
 USUAL_WIDTH_MM = 48.0
@@ -38,6 +38,8 @@ class Prediction:
     grid: Grid
     reversal: float
     """How much more confident the close-up is of the gland with front and back exchanged. Normally it is negative."""
+    transition: np.ndarray | None
+    """The log odds of "in the transition zone, if in the gland", from networks that have learned the zones."""
 
     @property
     def log_odds(self) -> Image:
@@ -50,7 +52,8 @@ def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[
     scan = views.without_padding(views.prepared(mri))
     coarse = scan.downsample(views.SEARCH_SPACING, excess=0.01)
     whole = views.search_grid(scan.grid)
-    search = _within(Image(np.mean(_log_odds(networks.search, coarse, whole), 0), views.output_grid(whole)), scan.grid)
+    searched = _log_odds(networks.search, coarse, whole).mean(0)
+    search = _within(Image(searched[GLAND], views.output_grid(whole)), scan.grid)
     guesses = _candidates(search) if centre is None else [Extent(centre, USUAL_WIDTH_MM, USUAL_WIDTH_MM)]
     scored = []
     for guess in guesses:
@@ -68,13 +71,15 @@ def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[
         view = replace(view, origin=view.origin + shift * view.axes[0])
         answers = _log_odds(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
         plain, mirrored, *back_to_front = (
-            Image(output, views.output_grid(view)).resampled(grid).values for output in answers
+            [Image(output, views.output_grid(view)).resampled(grid).values for output in answer] for answer in answers
         )
         outputs += [plain, mirrored]
         if back_to_front:
-            reversal = _confidence(back_to_front[0]) - _confidence(plain)
-    bladder = _bladder(Image(np.mean(outputs, 0), grid), gland.centre)
-    return Prediction(np.where(bladder, -np.abs(outputs), outputs), search.resampled(grid).values, grid, reversal)
+            reversal = _confidence(back_to_front[0][GLAND]) - _confidence(plain[GLAND])
+    inside = np.array(outputs)[:, GLAND]
+    inside = np.where(_bladder(Image(inside.mean(0), grid), gland.centre), -np.abs(inside), inside)
+    transition = np.mean(outputs, 0)[TRANSITION] if networks.has_zones else None
+    return Prediction(inside, search.resampled(grid).values, grid, reversal, transition)
 
 
 def largest_part(mask: np.ndarray) -> np.ndarray:
@@ -82,16 +87,15 @@ def largest_part(mask: np.ndarray) -> np.ndarray:
     return np.asarray(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
 
 
-def _log_odds(
-    weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED
-) -> list[np.ndarray]:
-    """The log odds on `grid`, once for each way of flipping what the network sees."""
+def _log_odds(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED) -> np.ndarray:
+    """The log odds on `grid` for each way of flipping what the network sees, shaped (flip, output, *grid)."""
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
     nearby = scan.crop(scan.grid.box_around(grid.corners(), 4.0))
     values = nearby.resampled(grid).values
     features = views.features(values, seen & ~views.padding(values))
-    return [np.flip(ForwardPass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
+    answers = [np.flip(ForwardPass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
+    return np.moveaxis(np.array(answers), -1, 1)
 
 
 def _confidence(log_odds: np.ndarray) -> float:
@@ -114,7 +118,7 @@ def _reframed(networks: Networks, scan: Image, gland: Extent) -> tuple[Extent, f
     confidence = 0.0
     for _ in range(MOST_REFRAMINGS):
         view = views.close_up_grid(scan.grid, gland)
-        (output,) = _log_odds(networks.close_up, scan, view, [()])
+        output = _log_odds(networks.close_up, scan, view, [()])[0, GLAND]
         found = _within(Image(output, views.output_grid(view)), scan.grid)
         mask = largest_part((found.values > 0) & ~_bladder(found, gland.centre))
         if not mask.any():

@@ -13,13 +13,16 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.region import Region
 from shapecontour.unet import augmentation, views
 from shapecontour.unet.augmentation import Example, Sample
-from shapecontour.unet.network import ForwardPass, Networks, Weights, initial_weights
+from shapecontour.unet.network import ForwardPass, Networks, Weights, initial_weights, with_outputs
 from shapecontour.unet.optimiser import Optimiser
+
+# Trained weights take smaller steps than new ones, so that they keep what they know.
+CONTINUING_PACE = 0.5
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The size of each network, and how many augmented scans it learns from."""
+    """The size of each new network, and how many augmented scans each network learns from."""
 
     search_widths: tuple[int, ...] = (12, 24, 32, 48)
     search_steps: int = 1600
@@ -27,17 +30,28 @@ class Recipe:
     close_up_steps: int = 2800
 
 
-def learn_networks(scans: Sequence[tuple[Image, Region]], recipe: Recipe) -> Steps[Networks]:
+def learn_networks(
+    scans: Sequence[tuple[Image, Region, Region | None]], recipe: Recipe, start: Networks | None = None
+) -> Steps[Networks]:
+    """Train on scans, each with its gland and perhaps its transition zone, from the weights of `start` or anew."""
     coarse, fine = [], []
-    for done, (scan, outline) in enumerate(scans):
+    for done, outlined in enumerate(scans):
         yield Progress("Preparing the scans", 0.02 * done / len(scans))
-        fine.append(Example.of(scan, outline))
+        fine.append(Example.of(*outlined))
         coarse.append(fine[-1].downsample(views.SEARCH_SPACING))
     search = _learn(
-        "Learning to find the gland", coarse, augmentation.search_sample, recipe.search_widths, recipe.search_steps
+        "Learning to find the gland",
+        coarse,
+        augmentation.search_sample,
+        start.search if start else recipe.search_widths,
+        recipe.search_steps,
     )
     close_up = _learn(
-        "Learning the gland's edge", fine, augmentation.close_up_sample, recipe.close_up_widths, recipe.close_up_steps
+        "Learning the gland's edge",
+        fine,
+        augmentation.close_up_sample,
+        start.close_up if start else recipe.close_up_widths,
+        recipe.close_up_steps,
     )
     return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
 
@@ -46,20 +60,23 @@ def _learn(
     stage: str,
     examples: Sequence[Example],
     sample_from: Callable[[Example, np.random.Generator], Sample],
-    widths: Sequence[int],
+    start: Weights | tuple[int, ...],
     steps: int,
 ) -> Steps[Weights]:
-    """Minimises cross-entropy, which keeps the network's probabilities honest."""
-    rng = np.random.default_rng(0)
-    weights = initial_weights(views.CHANNELS, widths, rng)
-    weights["head.bias"] -= 3
-    optimiser = Optimiser(weights, steps)
+    """Minimises cross-entropy, which keeps probabilities honest. `start` is trained weights, or new ones' widths."""
+    rng, pace = np.random.default_rng(0), CONTINUING_PACE
+    if isinstance(start, tuple):
+        start, pace = initial_weights(views.CHANNELS, start, rng), 1.0
+        start["head.bias"] -= 3
+    weights = with_outputs(start, 2 if any(example.zone_distance is not None for example in examples) else 1)
+    optimiser = Optimiser(weights, steps, pace)
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(steps // len(examples) + 1)])
     error = 0.0
     for step in range(steps):
         sample = sample_from(examples[order[step]], rng)
         run = ForwardPass(weights, sample.features, learning=True)
-        gradient = (expit(run.log_odds) - sample.inside) * sample.known / sample.known.size
+        gradient, answered = np.zeros_like(run.log_odds), np.s_[..., : sample.answers.shape[-1]]
+        gradient[answered] = (expit(run.log_odds[answered]) - sample.answers) * sample.known / gradient[..., 0].size
         optimiser.step(run.backward(gradient))
         error += (float(np.abs(gradient).sum()) - error) / min(step + 1, 50)
         yield Progress(stage, step / steps, error)
