@@ -71,10 +71,13 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/between_mris.py
   fusion/carrying.py
   fusion/deformation.py
+  fusion/gland.py
   fusion/jobs.py
   fusion/pairs.py
+  fusion/picture.py
   fusion/pipeline.py
   fusion/registration.py
+  fusion/result.py
   fusion/review.py
   fusion/scans.py
   fusion/search.py
@@ -82,6 +85,7 @@ set(MODULE_PYTHON_SCRIPTS
   fusion/splines.py
   fusion/transforms.py
   geometry/__init__.py
+  geometry/bspline.py
   geometry/components.py
   geometry/contacts.py
   geometry/contours.py
@@ -118,6 +122,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/headers.py
   io/dicom/pixels.py
   io/dicom/registration.py
+  io/dicom/resampled_series.py
   io/dicom/rtdose.py
   io/dicom/rtplan.py
   io/dicom/rtstruct_reader.py
@@ -127,6 +132,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/text.py
   io/dicom/writer.py
   io/doses.py
+  io/hdf5.py
   io/images.py
   io/inspection.py
   io/itk_paths.py
@@ -143,7 +149,9 @@ set(MODULE_PYTHON_SCRIPTS
   io/pictures.py
   io/plots.py
   io/provenance.py
+  io/resampled.py
   io/segnrrd.py
+  io/slicer_transforms.py
   io/spreadsheet.py
   io/structures.py
   io/table.py
@@ -217,6 +225,7 @@ set(MODULE_PYTHON_SCRIPTS
   unet/network.py
   unet/optimiser.py
   unet/prediction.py
+  unet/storage.py
   unet/training.py
   unet/views.py
   widgets/__init__.py
@@ -241,7 +250,7 @@ set(MODULE_PYTHON_SCRIPTS
 
 set(MODULE_PYTHON_RESOURCES
   dose/example-goals.csv
-  linked/prostate-mri.model
+  unet/prostate-mri.model
   widgets/UI/Activity.ui
   widgets/UI/Correct.ui
   widgets/UI/Export.ui

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
-from shapecontour.fusion.transforms import deformable_transform, jacobian_range, require_usable
+from shapecontour.fusion.transforms import jacobian_range, require_usable
+from shapecontour.geometry.bspline import deformable_transform
 from shapecontour.geometry.dense_transform import Field
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import dice

@@ -60,7 +60,7 @@ def test_any_storage_order_is_turned_upright_without_moving_a_voxel(order, signs
     stored = Image(
         image.values.transpose(order), Grid(tuple(np.take(grid.shape, order)), grid.origin, grid.axes[order])
     )
-    turned = views.upright(stored.crop(tuple(slice(None, None, sign) for sign in signs)))
+    turned = stored.crop(tuple(slice(None, None, sign) for sign in signs)).upright()
     assert turned.grid.matches(grid)
     assert np.array_equal(turned.values, image.values)
 

@@ -25,7 +25,14 @@ def register(commands: options.Commands) -> None:
     )
     parser.add_argument("--structures", type=Path, help="structures on --mri to carry onto the CT")
     parser.add_argument("--out", type=Path, help="the carried structures: .dcm, .seg.nrrd, .nrrd or .nii.gz")
-    parser.add_argument("--transform", type=Path, metavar="FILE.h5", help="write the transform from CT to MRI points")
+    parser.add_argument("--rigid", action="store_true", help="give the best rigid match at the gland")
+    parser.add_argument(
+        "--transform", type=Path, metavar="FILE", help="from CT to MRI points: .dcm, .nrrd (a field), .h5 or .tfm"
+    )
+    parser.add_argument(
+        "--resampled", type=Path, metavar="IMAGE", help="the MRI on the CT's grid: a folder for DICOM, .nrrd or .nii.gz"
+    )
+    parser.add_argument("--picture", type=Path, metavar="FILE.png", help="a checkerboard, bone edges and the figures")
     parser.add_argument(
         "--spline", choices=("3d", "2d"), default="3d", help="2d: the published splines on matched slices, unrefined"
     )
@@ -43,14 +50,13 @@ def _fuse(arguments: argparse.Namespace) -> Report:
     from shapecontour import fusion
 
     report = fusion.fuse_files(**options.as_keywords(arguments))
-    least, greatest = report["jacobian_range"]
-    lines = [f"Fused in {report['seconds']:.1f} s. The Jacobian runs from {least:.2f} to {greatest:.2f}."]
+    lines = [f"Fused in {report['seconds']:.1f} s.", *report["record"]]
     if report["landmarks"]:
         header = ["Pair", "Residual (mm)", "Leave-one-out (mm)", "Left out as"]
         lines.append(table([header, *map(_pair_row, report["landmarks"])]))
     if report["structures"]:
         lines.append(structure_table(report["structures"]))
-    lines += [f"Wrote {report[name]}" for name in ("out", "transform") if report[name]]
+    lines += [f"Wrote {report[name]}" for name in ("out", "transform", "resampled", "picture") if report[name]]
     lines += [f"Note: {note}" for note in report["notes"]]
     return Report(report, "\n".join([*lines, flag_lines(report["flags"])]))
 

@@ -2,7 +2,7 @@
 
 from shapecontour.fusion.carrying import carry_region, carry_structure
 from shapecontour.fusion.jobs import carry_structures, find_gland, fuse, fuse_files, review_transform
-from shapecontour.fusion.pipeline import Fusion
+from shapecontour.fusion.result import Fusion
 from shapecontour.fusion.splines import PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import read_transform, to_ct, to_mri
 

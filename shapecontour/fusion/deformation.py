@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from shapecontour.fusion.pairs import TISSUE_REACH_MM, TISSUE_SHIFT_MM, Pairs
 from shapecontour.fusion.similarity import Evidence
-from shapecontour.fusion.transforms import deformable_transform
+from shapecontour.geometry.bspline import deformable_transform
 from shapecontour.geometry.filters import along_axes, gaussian_basis
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import apply_affine

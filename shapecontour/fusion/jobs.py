@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -14,12 +14,13 @@ from shapecontour.core.checks import require_on_image, require_scan, share_outsi
 from shapecontour.core.flags import Flag, as_flags, flag_report
 from shapecontour.core.organs import PROSTATE
 from shapecontour.core.patient import check_patient
-from shapecontour.core.progress import Steps, blocking, timed
+from shapecontour.core.progress import Steps, blocking, portion, timed
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError, known_as
 from shapecontour.fusion import pipeline
 from shapecontour.fusion.carrying import carry_all
-from shapecontour.fusion.pipeline import Fusion
+from shapecontour.fusion.gland import located
+from shapecontour.fusion.result import Fusion
 from shapecontour.fusion.splines import CLICK_ERROR_MM, fit_spline
 from shapecontour.fusion.transforms import read_transform
 from shapecontour.geometry.image import Image
@@ -29,6 +30,7 @@ from shapecontour.io.images import Scan, read_image, read_optional
 from shapecontour.io.landmarks import PointList, read_landmark_pair
 from shapecontour.io.output import check_outputs
 from shapecontour.io.picking import Labels, Rois, candidates, pick_structures, with_name
+from shapecontour.io.resampled import check_resampled_output, is_volume
 from shapecontour.io.structures import (
     check_structures_output,
     describe_structure,
@@ -48,6 +50,7 @@ def fuse(
     planning_mri: Scan | None = None,
     landmarks: tuple[PointList, PointList] | None = None,
     gland: Structure | Region | None = None,
+    rigid: bool = False,
     spline: str = "3d",
     refine: bool = True,
     click_error: float = CLICK_ERROR_MM,
@@ -60,7 +63,8 @@ def fuse(
         planning_mri: A wider MRI of the same session to fuse through.
         landmarks: The points on the MRI (the planning MRI if there is one) and those on the CT, as files or in memory.
             Without them the fusion is automatic.
-        gland: The prostate on `mri`, where the match is made finest. By default that is the MRI's middle.
+        gland: The prostate on `mri`, where the match is made finest. By default the shipped networks look for it.
+        rigid: Whether to give the rigid motion that best fits the deformable match at the gland.
         spline: "3d", or "2d" for the published splines on matched slices, which are never refined.
         refine: Whether the images refine a 3D spline.
         click_error: A landmark's standard deviation along each axis, in millimetres.
@@ -72,7 +76,16 @@ def fuse(
     if pairs is None and (spline != "3d" or not refine):
         raise InputError("A spline alone needs landmarks.", "Give them, or keep the defaults for automatic fusion.")
     fit = fit_spline(*pairs, spline, click_error, ct.grid.directions) if pairs else None
-    fused, seconds = yield from timed(pipeline.fused(mri, ct, planning, fit, region, refine and spline == "3d"))
+
+    def fusing() -> Steps[Fusion]:
+        outline = region or (yield from portion(located(mri), 0.0, 0.2))
+        return (
+            yield from portion(
+                pipeline.fused(mri, ct, planning, fit, outline, refine and spline == "3d", rigid), 0.2, 1.0
+            )
+        )
+
+    fused, seconds = yield from timed(fusing())
     return replace(fused, flags=as_flags(flags, fused.flags), seconds=seconds)
 
 
@@ -108,6 +121,7 @@ def carry_structures(structures: Sequence[Structure], fusion: Fusion, mri: Image
 
 class FuseOptions(TypedDict, total=False):
     landmarks: tuple[PointList, PointList] | None
+    rigid: bool
     spline: str
     refine: bool
     click_error: float
@@ -122,6 +136,8 @@ def fuse_files(
     structures: str | Path | None = None,
     out: str | Path | None = None,
     transform: str | Path | None = None,
+    resampled: str | Path | None = None,
+    picture: str | Path | None = None,
     mri_series: str | None = None,
     ct_series: str | None = None,
     planning_mri_series: str | None = None,
@@ -131,7 +147,9 @@ def fuse_files(
     overwrite: bool = False,
     **options: Unpack[FuseOptions],
 ) -> Steps[dict[str, Any]]:
-    """`fuse` the scans, carry the MRI's `structures` to `out` and write `transform`. Returns `fuse --json`'s object."""
+    """`fuse` the scans, carry the MRI's `structures` to `out`, and write the `transform`, the `resampled` MRI and a
+    `picture`. Returns what `fuse --json` prints.
+    """
     if bool(structures) != bool(out):
         raise InputError("Structures to carry and a file to write them to go together.", "Give both, or neither.")
     file = open_structures(structures) if structures else None
@@ -150,7 +168,10 @@ def fuse_files(
     if out:
         check_structures_output(Path(out), on_ct)
     inputs = [path for read in (on_mri, on_ct, planning, file) if read for path in read.source.files]
-    check_outputs([out, transform], overwrite, [*inputs, *(options.get("landmarks") or ())])
+    volume = resampled if resampled and is_volume(Path(resampled)) else None
+    check_outputs([out, transform, picture, volume], overwrite, [*inputs, *(options.get("landmarks") or ())])
+    if resampled:
+        check_resampled_output(Path(resampled), on_mri.source, on_ct.source, overwrite)
     values = written_labels(drawn, Path(out), labels) if out else {}
     fused = yield from fuse.steps(
         on_mri,
@@ -162,17 +183,21 @@ def fuse_files(
     )
     carried = carry_structures(drawn, fused, on_mri, on_ct)
     notes = [note for structure in drawn for note in structure.notes]
+    if resampled:
+        fused.save_resampled(resampled, overwrite)
+    if picture:
+        fused.save_picture(picture, overwrite)
     if out:
         notes += carried.save(out, labels=labels, overwrite=overwrite)
     if transform:
         fused.save(transform, overwrite)
+    written = {"out": out, "transform": transform, "resampled": resampled, "picture": picture}
     return {
-        "out": out and str(out),
-        "transform": transform and str(transform),
+        **{name: path and str(path) for name, path in written.items()},
         "structures": list(map(describe_structure, carried)),
         "labels": values,
-        "landmarks": list(map(asdict, fused.pairs)),
-        "jacobian_range": fused.jacobian_range,
+        **fused.figures(),
+        "record": fused.record(),
         "notes": notes,
         **flag_report(carried.flags),
         "seconds": carried.seconds,

@@ -2,53 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.progress import Progress, Steps, portion
-from shapecontour.errors import public
 from shapecontour.fusion import review
 from shapecontour.fusion.between_mris import align_mris
-from shapecontour.fusion.registration import register, register_from_anywhere
+from shapecontour.fusion.gland import AtGland
+from shapecontour.fusion.registration import Match, register, register_from_anywhere
+from shapecontour.fusion.result import Fusion
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import LEAST_JACOBIAN, PairError, SplineFit, fit_spline
 from shapecontour.fusion.transforms import followed_by, jacobian_range, require_usable, shared_points, to_mri
+from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import apply_affine, lengths
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.io.landmarks import Landmarks
-from shapecontour.io.transforms import write_transform
 
 UNFOLDING_SHARE = 0.7
 """How much of a deformation that folds is kept for the next try."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fusion:
-    transform: sitk.Transform
-    """From points of the CT to points of the MRI."""
-    jacobian_range: tuple[float, float]
-    """The least and greatest ratio of MRI volume to CT volume where both scans show the patient."""
-    flags: tuple[Flag, ...]
-    """Reasons to check the result, in plain words; empty when there are none."""
-    mri: Image
-    ct: Image
-    pairs: tuple[PairError, ...] = ()
-    """Residuals are those of `transform`; leave-one-out errors are those of the spline before any refinement."""
-    seconds: float = 0.0
-
-    def __repr__(self) -> str:
-        codes = ", ".join(flag.code for flag in self.flags) or "none"
-        return f"<Fusion: Jacobian {self.jacobian_range[0]:.2f} to {self.jacobian_range[1]:.2f}; flags: {codes}>"
-
-    @public
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the transform as `.h5` or `.tfm` for ITK and Slicer, a `.nrrd` field or a `.dcm` registration."""
-        write_transform(self.transform, Path(path), self.ct, self.mri.source, overwrite)
 
 
 def fused_by_default(
@@ -59,7 +36,13 @@ def fused_by_default(
 
 
 def fused(
-    mri: Image, ct: Image, planning_mri: Image | None, fit: SplineFit | None, gland: Region | None, refine: bool
+    mri: Image,
+    ct: Image,
+    planning_mri: Image | None,
+    fit: SplineFit | None,
+    gland: Region | None,
+    refine: bool,
+    rigid: bool = False,
 ) -> Steps[Fusion]:
     if fit:
         review.require_on_scans(fit.used, planning_mri or mri, ct)
@@ -73,7 +56,6 @@ def fused(
     flags += review.images(match, scans)
     if fit and not refine:
         transform = fit.to_transform(deformation.cells)
-        flags += review.second_opinion(transform, match, scans)
     else:
         while (
             jacobian_range(transform := deformation.to_transform(), deformation.cells.corners(), 8)[0] < LEAST_JACOBIAN
@@ -85,16 +67,23 @@ def fused(
                     "Matching the images would have folded the anatomy, so the deformation was reduced.",
                 )
             )
-    pairs: tuple[PairError, ...] = ()
     if fit:
-        residuals = np.linalg.norm(to_mri(fit.given.ct, transform) - fit.given.mri, axis=1)
-        pairs = tuple(replace(pair, residual_mm=float(gap)) for pair, gap in zip(fit.pairs, residuals, strict=True))
-        flags += review.landmarks(pairs, fit.used.variance)
+        flags += review.landmarks(_pair_errors(fit, transform, np.eye(4)), fit.used.variance)
     if planning_mri:
         transform = followed_by(transform, to_diagnostic)
     jacobians = require_usable(transform, mri, ct, "The fusion", spacing=6.0)
-    flags += review.outcome(transform, mri, ct, gland)
-    return Fusion(transform, jacobians, as_flags(flags), mri, ct, pairs)
+    at_gland = AtGland.of(transform, mri, ct, gland)
+    flags += review.outcome(transform, mri, ct, at_gland)
+    residuals = np.zeros(1)
+    if fit and not refine:
+        flags += review.second_opinion(residuals := _residuals(at_gland, match, to_diagnostic))
+    if rigid:
+        flags += review.rigid_match(at_gland)
+        transform, jacobians = affine_transform(at_gland.rigid), (1.0, 1.0)
+        at_gland = AtGland.of(transform, mri, ct, gland)
+        residuals = _residuals(at_gland, match, to_diagnostic)
+    pairs = _pair_errors(fit, transform, to_diagnostic) if fit else ()
+    return Fusion(transform, jacobians, as_flags(flags), mri, ct, at_gland, residuals, match.explained, pairs)
 
 
 def reviewed(
@@ -106,8 +95,25 @@ def reviewed(
     to_wide = followed_by(transform, np.linalg.inv(to_diagnostic)) if planning_mri else transform
     shared = shared_points(transform, mri, ct)
     match = yield from portion(register(scans, rigid_fit(shared, to_mri(shared, to_wide)), None), 0.25, 1.0)
-    flags += [*review.images(match, scans), *review.second_opinion(to_wide, match, scans)]
-    return Fusion(transform, jacobians, as_flags(flags, review.outcome(transform, mri, ct, gland)), mri, ct)
+    at_gland = AtGland.of(transform, mri, ct, gland)
+    residuals = _residuals(at_gland, match, to_diagnostic)
+    flags += [
+        *review.images(match, scans),
+        *review.second_opinion(residuals),
+        *review.outcome(transform, mri, ct, at_gland),
+    ]
+    return Fusion(transform, jacobians, as_flags(flags), mri, ct, at_gland, residuals, match.explained)
+
+
+def _residuals(gland: AtGland, match: Match, to_diagnostic: np.ndarray) -> np.ndarray:
+    """How far the images' own match lies from the fusion at each vertex of the gland."""
+    matched = apply_affine(to_diagnostic, to_mri(gland.on_ct.vertices, match.deformation.to_transform()))
+    return lengths(matched - gland.on_mri.vertices)
+
+
+def _pair_errors(fit: SplineFit, transform: sitk.Transform, to_diagnostic: np.ndarray) -> tuple[PairError, ...]:
+    gaps = lengths(to_mri(fit.given.ct, transform) - apply_affine(to_diagnostic, fit.given.mri))
+    return tuple(replace(pair, residual_mm=float(gap)) for pair, gap in zip(fit.pairs, gaps, strict=True))
 
 
 def _scans(

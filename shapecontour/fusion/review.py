@@ -11,17 +11,15 @@ from shapecontour.core.checks import share_outside
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.metal import shows_implant
 from shapecontour.errors import InputError
-from shapecontour.fusion.carrying import carry_region
+from shapecontour.fusion.gland import AtGland
 from shapecontour.fusion.pairs import Pairs
 from shapecontour.fusion.registration import CLOSE_MM, Match
 from shapecontour.fusion.scans import Scans
 from shapecontour.fusion.splines import PairError
-from shapecontour.fusion.transforms import jacobian_range, to_ct, to_mri
+from shapecontour.fusion.transforms import jacobian_range
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
-from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import degrees_turned
-from shapecontour.geometry.solids import ellipsoid
 
 LEAST_EXPLAINED = 0.22
 LEAST_EXPLAINED_AT_BONE = 0.16
@@ -32,7 +30,7 @@ MOST_TURN_DEGREES = 50.0
 MOST_DISAGREEMENT_MM = 4.0
 PLAUSIBLE_JACOBIANS = (0.55, 1.8)
 PLAUSIBLE_GLAND_VOLUMES = (0.8, 1.25)
-TYPICAL_GLAND_RADIUS_MM = 20.0
+MOST_RIGID_RESIDUAL_MM = 2.0
 PELVIS_MM = 120.0
 
 
@@ -96,16 +94,22 @@ def images(match: Match, scans: Scans) -> list[Flag]:
     return flags
 
 
-def second_opinion(transform: sitk.Transform, match: Match, scans: Scans) -> list[Flag]:
-    """Compares a transform that the images had no part in with the one that they lead to."""
-    around = ellipsoid(scans.focus, TYPICAL_GLAND_RADIUS_MM, 50).vertices
-    on_ct = to_ct(around, transform, scans.ct)
-    gap = np.linalg.norm(to_mri(on_ct, match.deformation.to_transform()) - around, axis=1).mean()
-    return (
-        [Flag("fusion-disagrees", f"Matching the images puts the gland {gap:.0f} mm from where this fusion does.")]
-        if gap > MOST_DISAGREEMENT_MM
-        else []
-    )
+def second_opinion(residuals: np.ndarray) -> list[Flag]:
+    """On a transform that the images had no part in, given its distances from the one that they lead to."""
+    if (gap := residuals.mean()) <= MOST_DISAGREEMENT_MM:
+        return []
+    return [Flag("fusion-disagrees", f"Matching the images puts the gland {gap:.0f} mm from where this fusion does.")]
+
+
+def rigid_match(gland: AtGland) -> list[Flag]:
+    flags = []
+    if not gland.is_outlined:
+        sentence = "No prostate was found on the MRI, so the rigid match is the best one at the MRI's middle."
+        flags.append(Flag("gland-not-found", sentence))
+    if (gap := gland.rigid_residuals.mean()) > MOST_RIGID_RESIDUAL_MM:
+        sentence = f"The anatomy has changed shape: the best rigid match leaves {gap:.1f} mm at {gland.name}."
+        flags.append(Flag("not-rigid", sentence))
+    return flags
 
 
 def landmarks(pairs: Sequence[PairError], variance: float) -> list[Flag]:
@@ -120,14 +124,11 @@ def landmarks(pairs: Sequence[PairError], variance: float) -> list[Flag]:
     ]
 
 
-def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | None) -> list[Flag]:
-    """Without the gland's outline, a ball in the middle of the MRI stands in for it."""
+def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: AtGland) -> list[Flag]:
     flags = list(as_flags(mri.source.notes, ct.source.notes))
-    part = "the gland" if gland else "the middle of the MRI"
-    on_mri = gland.surface() if gland else ellipsoid(mri.grid.centre, TYPICAL_GLAND_RADIUS_MM, 200)
-    on_ct = carry_region(on_mri, transform, ct)
+    part, on_ct, ratio = gland.name, gland.on_ct, gland.volume_ratio
     outside = share_outside(on_ct, ct.grid)
-    if gland and outside > 0.9:
+    if gland.is_outlined and outside > 0.9:
         raise InputError(
             f"The fusion puts the gland of {mri.source.name} outside {ct.source.name}.",
             "Choose this patient's CT of the prostate, or give landmarks.",
@@ -144,7 +145,6 @@ def outcome(transform: sitk.Transform, mri: Image, ct: Image, gland: Region | No
                 f"The fusion deforms tissue near {part} implausibly (Jacobian {least:.2f} to {greatest:.2f}).",
             )
         )
-    ratio = on_ct.volume_cc / on_mri.volume_cc
     if not PLAUSIBLE_GLAND_VOLUMES[0] <= ratio <= PLAUSIBLE_GLAND_VOLUMES[1]:
         flags.append(
             Flag(

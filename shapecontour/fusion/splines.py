@@ -13,7 +13,8 @@ import SimpleITK as sitk
 from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.fusion.pairs import Pairs, find_problems, pair_up, require_spread
-from shapecontour.fusion.transforms import deformable_transform, jacobian_range_of
+from shapecontour.fusion.transforms import jacobian_range_of
+from shapecontour.geometry.bspline import deformable_transform
 from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import rigid_fit

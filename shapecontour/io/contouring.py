@@ -75,7 +75,8 @@ class Contouring:
     def to_sitk(self, name: str | None = None, labels: Labels = None) -> sitk.Image:
         """The same voxels as `to_numpy` gives, with the scan's geometry, and marked as a label map file is."""
         painted = self.image.with_values(self.to_numpy(name, labels))
-        held, values = (self.structures, label_values(self.structures, labels)) if name is None else ([self[name]], [1])
+        held = self.for_label_map() if name is None else (self[name],)
+        values = label_values(held, labels) if name is None else [1]
         flags = as_flags(*(each.flags for each in held))
         return with_fields(painted.to_sitk(), value_fields(held, values, painted, flags))
 

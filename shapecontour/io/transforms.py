@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.dense_transform import Field, affine_matrix
 from shapecontour.geometry.grid import Grid
@@ -20,6 +21,8 @@ from shapecontour.io.itk_paths import readable, scratch_file
 from shapecontour.io.kinds import ITK_TRANSFORM, kind_of, wrong_kind
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import atomic_write
+from shapecontour.io.provenance import flag_fields
+from shapecontour.io.slicer_transforms import holds_slicers_own, read_slicer_transform
 from shapecontour.io.text import require_file
 from shapecontour.io.volumes import read_volume, write_volume
 
@@ -39,18 +42,26 @@ def check_transform_output(path: Path, fixed: Source, moving: Source) -> None:
 
 
 def write_transform(
-    transform: sitk.Transform, path: Path, fixed: Image, moving: Source, overwrite: bool = False
+    transform: sitk.Transform,
+    path: Path,
+    fixed: Image,
+    moving: Source,
+    overwrite: bool = False,
+    flags: Sequence[Flag] = (),
 ) -> None:
-    """The ending picks the format. A displacement field, in NRRD or in DICOM, covers the whole fixed scan."""
+    """The ending picks the format. A displacement field, in NRRD or in DICOM, covers the whole fixed scan.
+
+    Those two formats hold the flags too.
+    """
     check_transform_output(path, fixed.source, moving)
     if path.suffix.lower() in ITK_ENDINGS:
         _write_itk(transform, path, overwrite)
     elif path.suffix.lower() == FIELD_ENDING:
         field = _as_field(transform, fixed.grid)
-        write_volume(field.vectors, field.grid, path, {}, overwrite)
+        write_volume(field.vectors, field.grid, path, flag_fields(flags), overwrite)
     else:
         mapping = affine_matrix(transform) if transform.IsLinear() else _as_field(transform, fixed.grid)
-        write_registration(mapping, path, fixed.source, moving, overwrite)
+        write_registration(mapping, path, fixed.source, moving, overwrite, flags)
 
 
 def read_transform(path: Path, fixed: Source, moving: Source) -> sitk.Transform:
@@ -64,6 +75,8 @@ def read_transform(path: Path, fixed: Source, moving: Source) -> sitk.Transform:
             raise InputError(f"{path} is an image, and not a field of three numbers for each voxel.", f"Give {WANTED}.")
         return sitk.DisplacementFieldTransform(Field(image.values, image.grid).to_sitk())
     try:
+        if kind_of(path) == ITK_TRANSFORM and holds_slicers_own(content := path.read_bytes()):
+            return read_slicer_transform(content, path)
         with readable(path) as opened:
             return sitk.ReadTransform(str(opened))
     except (RuntimeError, OSError) as error:
@@ -71,13 +84,9 @@ def read_transform(path: Path, fixed: Source, moving: Source) -> sitk.Transform:
 
 
 def _unreadable(path: Path) -> InputError:
-    if kind_of(path) == ITK_TRANSFORM:
-        if re.search(rb"Inverse\w+Transform|KernelTransform", path.read_bytes()):
-            return InputError(
-                f"{path} is an inverted or thin-plate spline transform, as only 3D Slicer reads them.",
-                "In its Transforms module, convert it to a grid transform on the scan that is being contoured.",
-            )
-    elif refusal := wrong_kind(path, "a transform that ITK reads", f"Give {WANTED}."):
+    if kind_of(path) != ITK_TRANSFORM and (
+        refusal := wrong_kind(path, "a transform that ITK reads", f"Give {WANTED}.")
+    ):
         return refusal
     return InputError(f"{path} is damaged, or is not a transform of a kind that ITK reads.", f"Give {WANTED}.")
 

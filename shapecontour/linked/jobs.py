@@ -27,11 +27,12 @@ from shapecontour.io.picking import Labels, Rois
 from shapecontour.io.structures import check_structures_output, written_labels
 from shapecontour.linked import review, segmenting, training
 from shapecontour.linked.cases import KINDS, REQUIRED_COLUMNS, LinkedCase, read_case, require_usable
-from shapecontour.linked.model import SHIPPED_MODEL, LinkedModel, load_model
+from shapecontour.linked.model import LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.segmenting import Segmentation
 from shapecontour.linked.shapes import CT, MRI
 from shapecontour.linked.zones import require_zones_from
+from shapecontour.unet.storage import SHIPPED_MODEL
 from shapecontour.unet.training import Recipe
 
 METHODS = ("learned", "intensity")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,10 @@ from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damag
 from shapecontour.linked.intensity import Densities
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Shape, ShapeBasis, ShapeModel
-from shapecontour.unet import views
-from shapecontour.unet.network import INPUT_MULTIPLE, ForwardPass, Networks
+from shapecontour.unet.network import Networks
+from shapecontour.unet.storage import SHIPPED_MODEL, arrays_under, networks_in
 
 METHOD = "lssm"
-SHIPPED_MODEL = Path(__file__).with_name("prostate-mri.model")
 MODALITIES = {"fused": (MRI, CT), "expert": (MRI, CT), "ct": (CT,), "mri": (MRI,)}
 # Names the network's layout and the views that it was trained on. A release that changes either adds a new name.
 APPEARANCE = "unet-1"
@@ -126,8 +125,10 @@ def load_model(path: str | Path | LinkedModel | None = None) -> LinkedModel:
             raise InputError(f"{path} was saved by a newer release.", "Update ShapeContour.")
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("values that are not numbers")
-        by_modality = {name: _basis(_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]}
-        parts = _under("densities", arrays)
+        by_modality = {
+            name: _basis(arrays_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]
+        }
+        parts = arrays_under("densities", arrays)
         log_ratio = parts["log_ratio"].reshape((len(parts["edges"]) + 1,) * 5)
         return LinkedModel(
             details["kind"],
@@ -135,30 +136,14 @@ def load_model(path: str | Path | LinkedModel | None = None) -> LinkedModel:
             Densities(
                 parts["template"] if MRI in by_modality else None, parts["edges"], details["offset_mm"], log_ratio
             ),
-            _networks(arrays) if MRI in by_modality else None,
+            networks_in(arrays) if MRI in by_modality else None,
             details["shapes"],
             details["scans"],
             details["borrowed_appearance"],
         )
 
 
-def _under(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {
-        name.removeprefix(f"{folder}/"): array.astype(np.float32) if array.dtype == np.float16 else array
-        for name, array in arrays.items()
-        if name.startswith(f"{folder}/")
-    }
-
-
 def _basis(parts: Mapping[str, np.ndarray], explained: np.ndarray) -> ShapeBasis:
     mean = parts["mean"]
     components = Components(mean, parts["modes"].reshape(len(explained), *mean.shape), explained)
     return ShapeBasis(components, parts["strain"].reshape(3, 3), Grid(mean.shape, parts["origin"], parts["axes"]))
-
-
-def _networks(arrays: Mapping[str, np.ndarray]) -> Networks:
-    roles = [_under(role.name, arrays) for role in fields(Networks)]
-    for weights in roles:
-        # One tiny run shows that every layer is there and fits the next.
-        ForwardPass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
-    return Networks(*roles)

@@ -15,15 +15,11 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked.shapes import Shape
-from shapecontour.unet.prediction import Prediction
+from shapecontour.unet.prediction import FIELD_OF_VIEW_MM, MOST_LITRES, Prediction, fits_networks
 
 CT_ALONE = Flag(
     "ct-alone", "The contour was fitted on CT alone, where the gland's edge is barely visible. Check every slice."
 )
-FIELD_OF_VIEW_MM = (20.0, 1200.0)
-MOST_LITRES = 300.0
-SMALLEST_FINDING_CC = 2.0
-LEAST_SEARCH_PROBABILITY = 0.15
 USUAL_VOLUME_CC = (10.0, 250.0)
 LEAST_EXPECTED_DICE = 0.875
 LEAST_VIEW_AGREEMENT = 0.94
@@ -148,9 +144,8 @@ def uncertainty(surface: Mesh, log_odds: Image) -> np.ndarray:
 
 
 def require_field_of_view(scan: Image) -> None:
-    size = scan.grid.spacing * scan.grid.shape
-    if size.min() < FIELD_OF_VIEW_MM[0] or size.max() > FIELD_OF_VIEW_MM[1] or size.prod() > MOST_LITRES * 1e6:
-        measures = " x ".join(f"{side:.0f}" for side in size[::-1])
+    if not fits_networks(scan.grid):
+        measures = " x ".join(f"{side:.0f}" for side in (scan.grid.spacing * scan.grid.shape)[::-1])
         raise InputError(
             f"{scan.source.name} measures {measures} mm; the limits are {FIELD_OF_VIEW_MM[0]:.0f} to "
             f"{FIELD_OF_VIEW_MM[1]:.0f} mm a side and {MOST_LITRES:.0f} litres.",
@@ -159,9 +154,8 @@ def require_field_of_view(scan: Image) -> None:
 
 
 def require_gland(prediction: Prediction, found: np.ndarray, mri: Image, has_centre: bool) -> None:
-    """Refuse a scan that shows no gland. Where the user points at one, the close-up alone must see it."""
-    is_seen = found.sum() * prediction.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
-    if is_seen and (has_centre or expit(prediction.search[found]).mean() >= LEAST_SEARCH_PROBABILITY):
+    """Refuse a scan that shows no gland."""
+    if prediction.shows_gland(found, has_centre):
         return
     remedy = "Choose a T2-weighted MRI that covers it"
     if has_centre:

@@ -16,6 +16,10 @@ from shapecontour.unet import views
 from shapecontour.unet.network import GLAND, TRANSITION, ForwardPass, Networks, Weights
 from shapecontour.unet.views import Extent
 
+FIELD_OF_VIEW_MM = (20.0, 1200.0)
+MOST_LITRES = 300.0
+SMALLEST_FINDING_CC = 2.0
+LEAST_SEARCH_PROBABILITY = 0.15
 USUAL_WIDTH_MM = 48.0
 WIDTH_RANGE_MM = (28.0, 110.0)
 MOST_CANDIDATES = 3
@@ -44,6 +48,18 @@ class Prediction:
     @property
     def log_odds(self) -> Image:
         return Image(self.views.mean(0), self.grid)
+
+    def shows_gland(self, found: np.ndarray, has_centre: bool = False) -> bool:
+        """Whether both networks see a gland in the mask. Where the user points at one, the close-up is enough."""
+        is_seen = found.sum() * self.grid.voxel_volume / 1000 >= SMALLEST_FINDING_CC
+        return bool(is_seen and (has_centre or expit(self.search[found]).mean() >= LEAST_SEARCH_PROBABILITY))
+
+
+def fits_networks(scan: Grid) -> bool:
+    size = scan.spacing * scan.shape
+    return bool(
+        FIELD_OF_VIEW_MM[0] <= size.min() <= size.max() <= FIELD_OF_VIEW_MM[1] and size.prod() <= MOST_LITRES * 1e6
+    )
 
 
 def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Prediction]:

@@ -10,11 +10,13 @@ import SimpleITK as sitk
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.dense_transform import DenseTransform, Field, affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import numbers, parsing, read_dataset, read_header, text
+from shapecontour.io.dicom.text import fitted
 from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, decimals, derived_uid, in_study_of, save
 
 UNKNOWN_DATE = "19000101"
@@ -96,11 +98,17 @@ def _deformation(item: Dataset, is_reversed: bool) -> sitk.Transform:
 
 
 def write_registration(
-    mapping: np.ndarray | Field, path: Path, fixed: Source, moving: Source, overwrite: bool = False
+    mapping: np.ndarray | Field,
+    path: Path,
+    fixed: Source,
+    moving: Source,
+    overwrite: bool = False,
+    flags: Sequence[Flag] = (),
 ) -> None:
     """`mapping` is a 4 x 4 matrix or a displacement field from points of `fixed`, the registered scan."""
     with parsing(fixed.files[0]):
         scan = read_dataset(fixed.files[0], stop_before_pixels=True)
+    codes = ", ".join(dict.fromkeys(flag.code for flag in flags))
     dataset = in_study_of(
         scan,
         (),
@@ -113,7 +121,7 @@ def write_registration(
         ContentDate=fixed.date if fixed.iso_date else UNKNOWN_DATE,
         ContentTime="000000",
         ContentLabel="REGISTRATION",
-        ContentDescription="Made automatically, and not reviewed",
+        ContentDescription=fitted(f"CHECK: {codes}", 64) if codes else "Made automatically, and not reviewed",
         ContentCreatorName=None,
     )
     if isinstance(mapping, Field):

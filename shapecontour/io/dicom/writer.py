@@ -115,6 +115,17 @@ def write_series(
         SeriesInstanceUID=series,
         SeriesNumber=1,
         FrameOfReferenceUID=derived_uid(series, "frame"),
+        **dict.fromkeys(("PatientBirthDate", "PatientSex", "StudyTime", "AccessionNumber")),
+        **dict.fromkeys(("ReferringPhysicianName", "PositionReferenceIndicator")),
+        **of_modality,
+    )
+    write_slices(dataset, Image(pixels, grid), folder, overwrite)
+
+
+def write_slices(dataset: Dataset, image: Image, folder: Path, overwrite: bool = False) -> None:
+    """A file for each slice of signed 16-bit values, with what `dataset` says of their series."""
+    grid = image.grid
+    pixel_format = dataset_of(
         ImageOrientationPatient=decimals(grid.directions[[2, 1]].ravel()),
         PixelSpacing=decimals(grid.spacing[1:]),
         SliceThickness=decimals(grid.spacing[:1]),
@@ -126,16 +137,14 @@ def write_series(
         BitsStored=16,
         HighBit=15,
         PixelRepresentation=1,
-        **dict.fromkeys(("PatientBirthDate", "PatientSex", "StudyTime", "AccessionNumber")),
-        **dict.fromkeys(("ReferringPhysicianName", "PositionReferenceIndicator")),
-        **of_modality,
     )
-    for index, plane in enumerate(pixels):
-        dataset.SOPInstanceUID = derived_uid(series, str(index))
+    dataset.update(pixel_format)
+    for index, plane in enumerate(image.values):
+        dataset.SOPInstanceUID = derived_uid(dataset.SeriesInstanceUID, str(index))
         dataset.InstanceNumber = index + 1
         dataset.ImagePositionPatient = decimals(grid.to_points([index, 0, 0]))
         dataset.add_new("PixelData", "OW", plane.tobytes())
-        path = folder / f"{modality}{index + 1:04}.dcm"
+        path = folder / f"{dataset.Modality}{index + 1:04}.dcm"
         if overwrite and path.is_file() and (old := read_header(path)) and old.manufacturer == MANUFACTURER:
             path.unlink()  # No output replaces a slice, but this one is an earlier phantom's.
         save(dataset, path, overwrite)

@@ -1,0 +1,35 @@
+"""The networks within a model's file, and the shipped ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from shapecontour.io.modelfile import read_model_file
+from shapecontour.unet import views
+from shapecontour.unet.network import INPUT_MULTIPLE, ForwardPass, Networks
+
+SHIPPED_MODEL = Path(__file__).with_name("prostate-mri.model")
+
+
+def shipped_networks() -> Networks:
+    return networks_in(read_model_file(SHIPPED_MODEL).arrays)
+
+
+def networks_in(arrays: Mapping[str, np.ndarray]) -> Networks:
+    roles = [arrays_under(role.name, arrays) for role in fields(Networks)]
+    for weights in roles:
+        # One tiny run shows that every layer is there and fits the next.
+        ForwardPass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
+    return Networks(*roles)
+
+
+def arrays_under(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(f"{folder}/"): array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in arrays.items()
+        if name.startswith(f"{folder}/")
+    }
