@@ -27,6 +27,7 @@ set(MODULE_PYTHON_SCRIPTS
   core/structure.py
   core/threads.py
   distmatch/__init__.py
+  distmatch/appearance.py
   distmatch/body.py
   distmatch/bone.py
   distmatch/cases.py
@@ -41,17 +42,23 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/least_squares.py
   distmatch/margin_search.py
   distmatch/margins.py
+  distmatch/markers.py
+  distmatch/matching.py
   distmatch/model.py
   distmatch/motion.py
+  distmatch/overview.py
   distmatch/own_bones.py
   distmatch/patches.py
   distmatch/plan.py
+  distmatch/preparation.py
+  distmatch/prior.py
   distmatch/regional.py
   distmatch/review.py
   distmatch/rings.py
   distmatch/rules.py
   distmatch/sampling.py
   distmatch/segmenting.py
+  distmatch/shading.py
   distmatch/storage.py
   distmatch/streaks.py
   distmatch/summary.py
@@ -102,6 +109,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/levelset.py
   geometry/measures.py
   geometry/mesh.py
+  geometry/padding.py
   geometry/partition.py
   geometry/region.py
   geometry/remeshing.py

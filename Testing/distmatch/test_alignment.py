@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from shapecontour.distmatch.bone import overview_of
+from shapecontour.distmatch.preparation import aligned_scan
 from shapecontour.distmatch.sampling import values_and_gradients
 from shapecontour.geometry.filters import blurred
 from shapecontour.geometry.grid import Grid
@@ -40,6 +40,6 @@ def test_any_offset_and_a_set_up_rotation_are_recovered(seed, days, planning_mod
     rng, motion = np.random.default_rng(seed), np.eye(4)
     motion[:3, :3] = Rotation.from_rotvec(rng.uniform(-6, 6, 3), degrees=True).as_matrix()
     motion[:3, 3] = rng.uniform(-900, 900, 3)
-    alignment = planning_model.reference.align(overview_of(days[0].image.moved(motion)))
+    alignment = aligned_scan(days[0].image.moved(motion), planning_model.reference).alignment
     points = planning_model.template.vertices
     assert np.abs(apply_affine(alignment.to_model @ motion, points) - points).max() < 0.5

@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from shapecontour import distmatch
 from shapecontour.core.structure import Structure
-from shapecontour.distmatch.bone import overview_of
 from shapecontour.distmatch.summary import shift_in_words
 from shapecontour.geometry.crossing import crossing_triangles
 from shapecontour.geometry.grid import Grid
@@ -62,7 +61,7 @@ def test_the_order_of_the_voxels_does_not_matter(today, model, scores):
 
 
 def test_shifts_are_relative_to_bone_and_in_anatomical_words(days, today, model, result):
-    to_model = model.reference.align(overview_of(today.image)).to_model
+    to_model = np.linalg.inv(result.fit.to_scan)
     for planned, exact in zip(days[0].structures, today.structures, strict=True):
         moved = exact.region.surface().transformed(to_model).centroid - planned.region.centroid
         assert np.allclose(result.shifts[exact.name], moved, atol=0.8)
@@ -135,6 +134,17 @@ def test_a_correction_passes_through_the_points_and_can_be_undone(result):
     assert not any((first & second).any() for first, second in combinations(fine_masks(corrected.structures), 2))
     undone = distmatch.correct(corrected, {})
     assert np.array_equal(undone.structures[0].region.vertices, gland.vertices)
+
+
+@pytest.mark.parametrize("off_surface", [0, 4])
+def test_a_correction_is_local(off_surface, result):
+    gland = result.structures[0].region
+    chosen = gland.vertices[:, 0].argmax()
+    point = gland.vertices[chosen] + off_surface * gland.normals[chosen]
+    corrected = distmatch.correct(result, {"Prostate": [point]})
+    for before, after in zip(result.structures, corrected.structures, strict=True):
+        moves = np.linalg.norm(after.region.vertices - before.region.vertices, axis=1)
+        assert moves[np.linalg.norm(before.region.vertices - point, axis=1) > 8 * off_surface].max() < 0.05
 
 
 def test_uncertainty_is_highest_where_the_edge_was_erased(today, model):

@@ -23,7 +23,6 @@ def slices(image, low, high):
     ("spoil", "cause"),
     [
         (lambda ct: replace(ct, source=Source(modality="MR")), "modality MR"),
-        (lambda ct: replace(ct, values=ct.values + 1100, source=Source()), "Hounsfield"),
         (lambda ct: ct.with_values(np.zeros_like(ct.values)), "blank"),
         (lambda ct: ct.with_values(np.where(ct.values > 900, np.nan, ct.values)), "not numbers"),
         (lambda ct: ct.with_values(ct.values.clip(max=90)), "bones were not found"),

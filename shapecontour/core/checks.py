@@ -20,8 +20,11 @@ def require_choice(chosen: str | None, choices: Sequence[str | None], what: str)
         raise InputError(f"{chosen} is not a {what}.", f"Choose one of {', '.join(filter(None, choices))}.")
 
 
-def require_scan(image: Image, modality: str) -> None:
-    """Refuse a scan that is too thin, blank, or not of `modality`, which is "CT" or "MR"."""
+def require_scan(image: Image, modality: str, calibrated: bool = True) -> None:
+    """Refuse a scan that is too thin, blank, or not of `modality`, which is "CT" or "MR".
+
+    A CT must be in Hounsfield units if it has to be `calibrated`.
+    """
     name, wanted = image.source.name, {"CT": "a CT", "MR": "an MRI"}[modality]
     if min(image.grid.shape) < FEWEST_SLICES:
         raise InputError(f"{name} has only {min(image.grid.shape)} slice(s).", "Choose the whole series.")
@@ -33,7 +36,7 @@ def require_scan(image: Image, modality: str) -> None:
     if len(np.unique(sample)) < 16:
         raise InputError(f"{name} is blank, or is a label map and not a scan.", f"Choose {wanted}.")
     is_ct = in_hounsfield_units(sample)
-    if modality == "CT" and not is_ct:
+    if modality == "CT" and calibrated and not is_ct:
         raise InputError(f"{name} is not in Hounsfield units: it shows no fat or air below -40.", "Choose a CT.")
     if modality == "MR" and not image.source.modality and is_ct and np.median(sample) < 100:
         raise InputError(f"{name} looks like a CT: its values are Hounsfield units.", "Choose a T2-weighted MRI.")

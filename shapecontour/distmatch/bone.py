@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
+from shapecontour.distmatch.overview import BLOCK_EXCESS, LANDMARK_PERCENTILES, OVERVIEW_MM, Overview
 from shapecontour.distmatch.sampling import values_and_gradients
 from shapecontour.geometry.filters import blurred
 from shapecontour.geometry.grid import Grid
@@ -16,9 +17,6 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.rigid import rigid_matrix
 
-BLOCK_EXCESS = 0.35
-"""How much of a voxel wider than asked a block may be when a scan is downsampled."""
-OVERVIEW_MM = 3.0
 SEARCH_MM = 9.0
 MARGIN_MM = (30.0, 40.0, 55.0)
 """How far past the structures the reference reaches: up and down, front and back, and sideways."""
@@ -26,6 +24,8 @@ UNSEEN = -2000
 BONE_HU = (120.0, 520.0)
 SMALLEST_BONE_MM3 = 5000
 PROBE_COUNT = 4000
+USUAL_LANDMARKS_HU = np.array([0.0, 380.0])
+"""Of a whole cross-section of the pelvis. They serve until the reference has been found in the scan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +72,8 @@ class Reference:
         return np.asarray(np.abs(self.image.values + 25) < 125)
 
     @cached_property
-    def plain_tissue(self) -> tuple[np.ndarray, np.ndarray]:
-        """Points amid uniform fat or muscle, and their values."""
-        values = self.image.values
-        spread = ndimage.maximum_filter(values, 3) - ndimage.minimum_filter(values, 3).astype(int)
-        plain = np.argwhere((spread < 70) & self.soft_tissue)
-        plain = plain[:: len(plain) // PROBE_COUNT + 1]
-        return self.image.grid.to_points(plain), values[tuple(plain.T)].astype(float)
+    def fat_hu(self) -> float:
+        return float(np.percentile(self.image.values[self.soft_tissue], 12))
 
     @cached_property
     def _probes(self) -> np.ndarray:
@@ -92,20 +87,32 @@ class Reference:
     def shows_bone(self) -> bool:
         return len(self._probes) > 200
 
-    def align(self, overview: Image) -> Alignment:
-        shift = _best_shift(self.image, self.seen, overview)
-        box = overview.grid.box_around(self.image.grid.corners() + shift, 20.0)
-        bone = bone_density(overview.crop(box))
-        to_scan = np.eye(4)
-        to_scan[:3, 3] = shift
-        for blur, probes in ((5.0, self._probes[::3]), (2.0, self._probes)):
-            wanted = blurred(self.bone, blur).sample(probes)
-            to_scan, correlation = refined_on_bone(to_scan, probes, wanted, blurred(bone, blur))
+    def align_roughly(self, overview: Overview) -> tuple[Alignment, Overview]:
+        """Also gives the overview on the reference's grey scale, whatever its own was."""
+        overview = overview.rescaled(np.percentile(overview.body_values(), LANDMARK_PERCENTILES), USUAL_LANDMARKS_HU)
+        to_model = np.eye(4)
+        to_model[:3, 3] = -_best_shift(self.image, self.seen, overview)
+        tissue = np.argwhere(self.image.values[::2, ::2, ::2] > -200) * 2
+        points = self.image.grid.to_points(tissue) - to_model[:3, 3]
+        if (shared := overview.covers(points)).any():
+            own, wanted = overview.image.sample(points[shared], order=0), self.image.values[tuple(tissue[shared].T)]
+            overview = overview.rescaled(*(np.percentile(each, LANDMARK_PERCENTILES) for each in (own, wanted)))
+        start = Alignment(to_model, 0.0)
+        return self._refined(start, self.part_of(overview, start), 5.0, self._probes[::3]), overview
+
+    def refine(self, start: Alignment, overview: Overview) -> Alignment:
+        return self._refined(start, overview, 2.0, self._probes)
+
+    def part_of(self, overview: Overview, alignment: Alignment) -> Overview:
+        corners = apply_affine(np.linalg.inv(alignment.to_model), self.image.grid.corners())
+        return overview.crop(overview.image.grid.box_around(corners, 10.0))
+
+    def _refined(self, start: Alignment, overview: Overview, blur: float, probes: np.ndarray) -> Alignment:
+        to_scan = np.linalg.inv(start.to_model)
+        probes = probes[overview.covers(apply_affine(to_scan, probes))]
+        wanted, bone = blurred(self.bone, blur).sample(probes), blurred(bone_density(overview.image), blur)
+        to_scan, correlation = refined_on_bone(to_scan, probes, wanted, bone)
         return Alignment(np.linalg.inv(to_scan), correlation)
-
-
-def overview_of(ct: Image) -> Image:
-    return ct.downsample(OVERVIEW_MM, BLOCK_EXCESS)
 
 
 def bone_density(ct: Image) -> Image:
@@ -113,7 +120,7 @@ def bone_density(ct: Image) -> Image:
     return ct.with_values((np.clip(ct.values, low, high).astype(np.float32) - low) / (high - low))
 
 
-def _best_shift(reference: Image, seen: np.ndarray, overview: Image) -> np.ndarray:
+def _best_shift(reference: Image, seen: np.ndarray, overview: Overview) -> np.ndarray:
     """The translation with the best correlation over the overlap, out of all translations."""
 
     def coarse(image: Image) -> Image:
@@ -121,11 +128,12 @@ def _best_shift(reference: Image, seen: np.ndarray, overview: Image) -> np.ndarr
         shades = bone_density(image).values + np.clip(image.values, -200, 60) / np.float32(1500)
         return image.with_values(shades).downsample(SEARCH_MM, BLOCK_EXCESS)
 
-    fixed, moving = coarse(reference), coarse(overview)
+    fixed, moving = coarse(reference), coarse(overview.image)
     fixed_seen = (reference.with_values(seen).downsample(SEARCH_MM, BLOCK_EXCESS).values > 0.99).astype(np.float32)
     grid = Grid.covering(moving.grid.corners(), fixed.grid.spacing)
     scan = moving.resampled(grid, outside=-1.0).values
-    scan_seen = (scan > -1).astype(np.float32)
+    covered = overview.scanned.downsample(SEARCH_MM, BLOCK_EXCESS).resampled(grid, outside=0.0)
+    scan_seen = (covered.values > 0.7).astype(np.float32)
     scan, wanted = scan * scan_seen, fixed.values * fixed_seen
 
     size = [fft.next_fast_len(a + b - 1, real=True) for a, b in zip(scan.shape, wanted.shape, strict=True)]

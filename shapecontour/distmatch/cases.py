@@ -65,10 +65,10 @@ def _as_in(model: Model, structures: Sequence[Structure]) -> list[Structure]:
     return [replace(structure, organ=organs.get(structure.name, "")) for structure in structures]
 
 
-def checked_structures(case: Case, names: Sequence[str] = ()) -> list[Structure]:
+def checked_structures(case: Case, names: Sequence[str] = (), calibrated: bool = True) -> list[Structure]:
     """The case's structures, in the order of `names` if there are any, once the case is known to be usable."""
     image, structures = case.image, list(case.structures)
-    require_scan(image, "CT")
+    require_scan(image, "CT", calibrated)
     if names:
         structures = [_named(name, structures, image) for name in names]
     if not 1 <= len(structures) <= MOST_STRUCTURES:

@@ -17,7 +17,7 @@ from shapecontour.geometry.mesh import Mesh, dots
 POCKET_HU = -500
 REACH_MM = 22.0
 THINNEST_WALL_MM = 2.0
-STIFFNESS = 3.0
+STIFFNESS = 4.0
 
 
 def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
@@ -32,7 +32,7 @@ def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:
 
     def pulls(weights: np.ndarray) -> Pulls:
         gaps = _overhangs(gas, rectum.vertices[own] + modes @ (weights - model.learned.mean), normals) - allowed
-        return Pulls(vertices[gaps > 0], normals[gaps > 0], gaps[gaps > 0], STIFFNESS)
+        return Pulls(modes[gaps > 0], normals[gaps > 0], gaps[gaps > 0], STIFFNESS)
 
     return [pulls]
 
@@ -54,21 +54,22 @@ def _rectal_gas(ct: Image, meshes: Sequence[Mesh], organs: Sequence[Organ]) -> t
     rectum = meshes[organs.index(RECTUM)]
     heights, gland = rectum.vertices[:, 2], meshes[organs.index(PROSTATE)].vertices[:, 2]
     low, high = max(heights.min(), gland.min()) + 5, min(heights.max(), gland.max()) - 5
-    own = np.flatnonzero((heights > low - 10) & (heights < high + 10))
+    own = np.flatnonzero((heights > low - 10) & (heights < high + 10))[::2]
     if high <= low or len(own) == 0:
         return none
     part = ct.crop(ct.grid.box_around(rectum.vertices[own], REACH_MM))
     pockets = part.values < POCKET_HU
     gas = part.grid.to_points(np.argwhere(pockets & ~ndimage.binary_erosion(pockets)))
     gas = gas[(gas[:, 2] > low) & (gas[:, 2] < high)]
-    gas = gas[:: len(gas) // 500 + 1]
+    gas = gas[:: len(gas) // 300 + 1]
     distances, nearest = KDTree(rectum.vertices[own]).query(gas)
     # Behind the rectum, the air of the cleft between the buttocks can come close.
     return gas[(distances < REACH_MM) & (rectum.normals[own[nearest], 1] < 0.3)], own
 
 
 def _overhangs(gas: np.ndarray, wall: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    nearest = KDTree(wall, balanced_tree=False).query(gas)[1]
+    near, far = (gas - gas[0]).astype(np.float32), (wall - gas[0]).astype(np.float32)
+    nearest = (near @ far.T - dots(far, far) / 2).argmax(1)
     overhangs = np.full(len(wall), -np.inf)
     np.maximum.at(overhangs, nearest, dots(gas - wall[nearest], normals[nearest]) + THINNEST_WALL_MM)
     return overhangs

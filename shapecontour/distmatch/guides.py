@@ -1,13 +1,12 @@
-"""Pulling the template toward drawn outlines, or toward points that a user placed."""
+"""Pulling the template toward drawn outlines."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import Guide, Pulls
 from shapecontour.distmatch.template import Template
 from shapecontour.geometry.mesh import Mesh
@@ -16,7 +15,6 @@ FACING_MM = 6.0
 """Pairing compares normals too, scaled by this, so that a wall is not paired with the opposite one."""
 EVERY = 5
 OUTLINE_STIFFNESS = 0.6
-POINT_STIFFNESS = 60.0
 
 
 def toward_outlines(template: Template, outlines: Sequence[Mesh]) -> Guide:
@@ -33,22 +31,8 @@ def toward_outlines(template: Template, outlines: Sequence[Mesh]) -> Guide:
             drawn = np.concatenate([tree.query(own_tree.data[::EVERY])[1], np.arange(0, tree.n, EVERY)])
             normals = outline.normals[drawn]
             parts.append((first + own, normals, ((outline.vertices[drawn] - mesh.vertices[own]) * normals).sum(1)))
-        return _joined(parts, OUTLINE_STIFFNESS)
-
-    return pulls
-
-
-def toward_points(model: Model, points: Mapping[int, np.ndarray]) -> Guide:
-    """`points` are keyed by the position of their structure in the model."""
-
-    def pulls(weights: np.ndarray) -> Pulls:
-        meshes, parts = model.surfaces(weights), []
-        for index, wanted in points.items():
-            own = KDTree(meshes[index].vertices).query(wanted)[1]
-            normals = meshes[index].normals[own]
-            gaps = ((wanted - meshes[index].vertices[own]) * normals).sum(1)
-            parts.append((model.template.first_vertices[index] + own, normals, gaps))
-        return _joined(parts, POINT_STIFFNESS)
+        vertices, directions, gaps = map(np.concatenate, zip(*parts, strict=True))
+        return Pulls(template.vertex_modes[vertices], directions, gaps, OUTLINE_STIFFNESS)
 
     return pulls
 
@@ -65,8 +49,3 @@ def offsets_to(outline: Mesh, mesh: Mesh) -> np.ndarray:
 
 def _with_facing(mesh: Mesh) -> np.ndarray:
     return np.column_stack([mesh.vertices, FACING_MM * mesh.normals])
-
-
-def _joined(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], stiffness: float) -> Pulls:
-    vertices, directions, gaps = map(np.concatenate, zip(*parts, strict=True))
-    return Pulls(vertices, directions, gaps, stiffness)

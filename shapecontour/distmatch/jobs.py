@@ -114,7 +114,7 @@ def _plan(earlier: Model | None, model: Model, ct: Image, sorted_: Sorted) -> St
 
 
 def _learn(model: Model | None, case: Case, reading: Reading, population: bool) -> Steps[Model]:
-    ct, structures = case.image, checked_structures(case, model.names if model else ())
+    ct, structures = case.image, checked_structures(case, model.names if model else (), population or not model)
     any_patient, notes = population or reading.allow_different_patient, []
     check_patient([model.source, ct.source] if model else [], any_patient)
     # A later day may be a cone-beam scan, whose values need not be Hounsfield units.
@@ -164,13 +164,13 @@ def segment(
             "Add a day, or use the regional method.",
         )
     flags = check_patient([model.source, ct.source], allow_different_patient)
-    require_scan(ct, "CT")
+    require_scan(ct, "CT", calibrated=model.population)
     return (yield from _with_plan(segmenting.contour(ct, model, method, modes, flags)))
 
 
 @blocking
 def correct(result: DailyResult, boundary_points: Mapping[str, ArrayLike]) -> Steps[DailyResult]:
-    """Fit again through points that lie on the true boundaries.
+    """Bend the surfaces through points that lie on the true boundaries. Nothing moves far from a point.
 
     Args:
         result: What `segment` or an earlier correction gave.

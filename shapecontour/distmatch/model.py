@@ -14,9 +14,10 @@ from shapecontour.core.organs import BONE, standard_name
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch import plan as plans
 from shapecontour.distmatch import storage
+from shapecontour.distmatch.appearance import Expectation, expectation
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.day import Day, Planning
-from shapecontour.distmatch.patches import Expectation
+from shapecontour.distmatch.prior import prior_precision
 from shapecontour.distmatch.template import Template
 from shapecontour.errors import InputError, public
 from shapecontour.geometry.components import Components, principal_components
@@ -99,7 +100,14 @@ class Model:
 
     @cached_property
     def expectations(self) -> list[Expectation]:
-        return [Expectation.of(scale) for scale in zip(*(day.observations for day in self.days), strict=True)]
+        by_scale = enumerate(zip(*(day.observations for day in self.days), strict=True))
+        return [expectation(self.template, self.reference, *scale, np.ones(len(self.days))) for scale in by_scale]
+
+    @cached_property
+    def prior_precisions(self) -> list[np.ndarray]:
+        """Of the weights that each scale fits."""
+        counts = [patches.modes.shape[1] for patches in self.template.patches]
+        return [prior_precision(self.template, self.learned.modes, len(self.days), self.population, n) for n in counts]
 
     @cached_property
     def learned(self) -> Components:

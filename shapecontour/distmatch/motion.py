@@ -1,24 +1,56 @@
-"""How pelvic organs can move, as a Gaussian process: a field that all share, and one for each organ that slides."""
+"""How pelvic organs can move, as a Gaussian process: a sum of smooth random fields, each with its own extent.
+
+All tissue shares one field, which fades toward bone. The prostate, the rectum and the bladder each add one that drags
+the tissue around them along. The prostate holds its neighbours where it touches them, so the bladder fills away from
+its neck. Only a small field of each organ's own lets it slide.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from shapecontour.core.organs import BLADDER, BONE, RECTUM, Organ
+from shapecontour.core.organs import BLADDER, BONE, PROSTATE, RECTUM, Organ
 from shapecontour.geometry.contacts import Contact
-from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.image import Image
+from shapecontour.geometry.mesh import Mesh, dots
 
-# Each term is a (standard deviation, reach) in millimetres.
-SHARED = ((3.0, 45.0), (2.0, 22.0), (2.0, 10.0))
-BLADDER_STRETCH = 0.2
-"""The standard deviation of the bladder's strain about its neck."""
-RECTAL_STRETCH = 0.22
-ANAL_CANAL_MM = 30.0
+Terms = Sequence[tuple[float, float]]
+"""Gaussian covariances, each as a (standard deviation, reach) in millimetres."""
+
+SHARED = ((2.0, 45.0), (1.5, 20.0), (1.0, 11.0))
+OWN_P = ((3.0, 60.0),)
+OWN_R = ((2.5, 30.0), (2.5, 14.0))
+OWN_B = ((3.0, 40.0), (2.5, 14.0))
+SLIDING = ((1.0, 25.0),)
+GLAND_SHARE = 0.6
+"""How much of the shared field the prostate follows."""
+BONE_HOLD_MM, GLAND_HOLD_MM, DRAG_MM = 8.0, 12.0, 14.0
+"""How far into their surroundings bone, the prostate and a hollow organ carry their own motion."""
+GLAND_TILT, BLADDER_STRETCH = 0.05, 0.08
+"""Standard deviations of the displacement's gradient, about the prostate's centre and the bladder's neck."""
+BLADDER_FILLING = (0.175, 0.25, 0.325)
+"""The strain of one standard deviation of filling, in LPS. The pelvic walls leave most room upward."""
+FILLING_BONE_MM = 15.0
+RECTAL_FILLING = 0.22
+ANAL_CANAL_MM, CANAL_SHARE = 30.0, 0.55
+"""The anal canal's length, and how much of the rectum's own motion it has."""
+
+
+class Field(NamedTuple):
+    """One of the independent random fields, at some points."""
+
+    terms: Terms
+    strength: np.ndarray
+    """From 0 to 1 at each point."""
+    levers: np.ndarray | None = None
+    """If the field has a linear part: each point's offset from its pivot, times the gradient's deviation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +58,7 @@ class Motion:
     meshes: Sequence[Mesh]
     organs: Sequence[Organ]
     contacts: Sequence[Contact]
+    bone_distance: Image
 
     def modes(self, anchors: np.ndarray, anchor_owners: np.ndarray, count: int) -> np.ndarray:
         """The matrix that turns covariances with the anchors into the `count` largest modes."""
@@ -37,17 +70,54 @@ class Motion:
         self, points: np.ndarray, owners: np.ndarray, others: np.ndarray, other_owners: np.ndarray
     ) -> np.ndarray:
         squares = cdist(points, others, "sqeuclidean").astype(np.float32)
-        soft = np.array([organ is not BONE for organ in self.organs])
-        covariance = _gaussians(squares, SHARED) * soft[owners, None] * soft[other_owners]
-        bodies = self._bodies()
+        covariance = np.zeros_like(squares)
+        for first, second in zip(self._fields(points, owners), self._fields(others, other_owners), strict=True):
+            rows, columns = np.flatnonzero(first.strength > 1e-3), np.flatnonzero(second.strength > 1e-3)
+            block = _gaussians(squares[np.ix_(rows, columns)], first.terms)
+            if first.levers is not None and second.levers is not None:
+                block += first.levers[rows] @ second.levers[columns].T
+            block *= first.strength[rows, None].astype(np.float32)
+            block *= second.strength[columns].astype(np.float32)
+            covariance[np.ix_(rows, columns)] += block
+        return covariance
+
+    def filling(self, index: int, points: np.ndarray) -> np.ndarray:
+        """How points on a hollow organ's wall move as it fills by one standard deviation."""
+        mesh, free = self.meshes[index], 1 - 0.7 * self._held_by_gland(points)
+        if self.organs[index] is RECTUM:
+            level = np.exp(-(((points[:, 2, None] - mesh.vertices[:, 2]) / 5) ** 2)) + 1e-12
+            outward = (points - level @ mesh.vertices / level.sum(1, keepdims=True)) * (1, 1, 0)
+            return np.asarray(RECTAL_FILLING * (free * above_canal(mesh, points))[:, None] * outward)
+        free *= 1 - np.exp(-self.bone_distance.sample(points) / FILLING_BONE_MM)
+        return np.asarray(free[:, None] * (points - _neck(mesh)) * BLADDER_FILLING)
+
+    def _fields(self, points: np.ndarray, owners: np.ndarray) -> list[Field]:
+        soft = np.array([organ is not BONE for organ in self.organs])[owners]
+        held, bodies = soft * self._held_by_gland(points), self._bodies()
+        free = soft * (1 - held) * (1 - 0.9 * np.exp(-self.bone_distance.sample(points) / BONE_HOLD_MM))
+        fields = [Field(SHARED, free + GLAND_SHARE * held)]
         for body in np.unique(bodies):
-            rows, columns = bodies[owners] == body, bodies[other_owners] == body
-            own = _gaussians(squares[np.ix_(rows, columns)], self.organs[body].own_motion)
-            if self.organs[body] is BLADDER:
-                neck = neck_of(self.meshes[body])
-                own += BLADDER_STRETCH**2 * (points[rows] - neck) @ (others[columns] - neck).T
-            covariance[np.ix_(rows, columns)] += own
-        return np.asarray(covariance)
+            organ, mesh, own = self.organs[body], self.meshes[body], bodies[owners] == body
+            if organ is PROSTATE:
+                fields.append(Field(OWN_P, held, GLAND_TILT * (points - mesh.centroid)))
+            elif organ is BLADDER:
+                dragged = free * _nearness(mesh, points, DRAG_MM)
+                fields += [Field(OWN_B, dragged, BLADDER_STRETCH * (points - _neck(mesh))), Field(SLIDING, own)]
+            elif organ is RECTUM:
+                dragged = (
+                    free
+                    * _nearness(mesh, points, DRAG_MM)
+                    * np.interp(above_canal(mesh, points), (0, 1), (CANAL_SHARE, 1))
+                )
+                fields += [Field(OWN_R, dragged), Field(SLIDING, own)]
+            else:
+                fields.append(Field(organ.own_motion, own))
+        return fields
+
+    def _held_by_gland(self, points: np.ndarray) -> np.ndarray:
+        if PROSTATE not in self.organs:
+            return np.zeros(len(points))
+        return _nearness(self.meshes[self.organs.index(PROSTATE)], points, GLAND_HOLD_MM)
 
     def _bodies(self) -> np.ndarray:
         """Which structure each one moves with: margins such as a PTV move with the organ inside them."""
@@ -55,31 +125,30 @@ class Motion:
         slides = np.array([organ.is_hollow or organ is BONE for organ in self.organs])
         for outer in bodies[~slides]:
             inside = [contact.first for contact in self.contacts if contact.nested and contact.second == outer]
-            if inside and not slides[inside].any():
+            if inside and not slides[inside].any() and self.organs[outer] is not PROSTATE:
                 bodies[outer] = min(inside, key=lambda inner: self.meshes[inner].volume_cc)
         return bodies
 
 
-def neck_of(bladder: Mesh) -> np.ndarray:
+def _nearness(mesh: Mesh, points: np.ndarray, reach: float) -> np.ndarray:
+    """1 in and on the mesh, and fading outside it."""
+    vertices, normals = mesh.vertices[::3], mesh.normals[::3]
+    distances, nearest = KDTree(vertices).query(points)
+    outside = dots(points - vertices[nearest], normals[nearest]) > 0
+    # A point on the surface lies up to 1.5 mm from the nearest of every third vertex.
+    return np.asarray(np.exp(-((outside * (distances - 1.5).clip(0) / reach) ** 2)))
+
+
+def _neck(bladder: Mesh) -> np.ndarray:
     return np.append(bladder.centroid[:2], bladder.vertices[:, 2].min())
 
 
-def _bladder_filling(bladder: Mesh, points: np.ndarray) -> np.ndarray:
-    return np.asarray(BLADDER_STRETCH * (points - neck_of(bladder)))
+def above_canal(rectum: Mesh, points: np.ndarray) -> np.ndarray:
+    """0 in the anal canal, and 1 well above it."""
+    return np.asarray(np.clip((points[:, 2] - rectum.vertices[:, 2].min()) / ANAL_CANAL_MM - 0.5, 0, 1))
 
 
-def _rectal_filling(rectum: Mesh, points: np.ndarray) -> np.ndarray:
-    """Outward from the rectum's axis, and not at all in the anal canal."""
-    level = np.exp(-(((points[:, 2, None] - rectum.vertices[:, 2]) / 5) ** 2)) + 1e-12
-    axis = level @ rectum.vertices / level.sum(1, keepdims=True)
-    above_canal = np.clip((points[:, 2:] - rectum.vertices[:, 2].min() - ANAL_CANAL_MM / 2) / ANAL_CANAL_MM, 0, 1)
-    return np.asarray(RECTAL_STRETCH * above_canal * (points - axis) * (1, 1, 0))
-
-
-FILLING = {BLADDER: _bladder_filling, RECTUM: _rectal_filling}
-
-
-def _gaussians(squares: np.ndarray, terms: Sequence[tuple[float, float]]) -> np.ndarray:
+def _gaussians(squares: np.ndarray, terms: Terms) -> np.ndarray:
     total = np.zeros_like(squares)
     for deviation, reach in terms:
         # The floor keeps far pairs out of the subnormal numbers, which are very slow.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +34,6 @@ SCALES = (
 DEPTHS = (-1.5, -0.5, 0.5, 1.5)
 PATCH_RADIUS = 0.3
 """As a share of the spacing between sites."""
-ASSUMED_SPREAD_HU = 5.0
-ASSUMED_SLIP_MM = 0.35
-ASSUMED_DAYS = 3
-"""How many days' worth of evidence the assumed spread counts for beside the spread seen in training."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +50,24 @@ class Patches:
     inside: np.ndarray
     """How much of each patch lies in each structure, shaped (depth, site, structure)."""
 
+    @cached_property
+    def sites(self) -> np.ndarray:
+        return np.asarray(self.points.mean((1, 2)).T)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        outward = (self.points[:, 0, -1] - self.points[:, 0, 0]).T
+        return np.asarray(outward / np.linalg.norm(outward, axis=1, keepdims=True))
+
+    @cached_property
+    def _centres_at_rest(self) -> np.ndarray:
+        return np.asarray(np.moveaxis(self.points.mean(1), 0, -1))
+
     def shifts(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(self.modes @ weights[: self.modes.shape[1]])
 
     def centres(self, weights: np.ndarray) -> np.ndarray:
-        return np.asarray(np.moveaxis(self.points.mean(1), 0, -1) + self.shifts(weights))
+        return np.asarray(self._centres_at_rest + self.shifts(weights))
 
     def quantiles(self, image: Image, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each patch's sorted values, and how they change as the site moves."""
@@ -73,34 +83,11 @@ class Patches:
             gradients.shape
         )
 
-    def observe(self, image: Image, weights: np.ndarray) -> np.ndarray:
+    def observe(self, image: Image, weights: np.ndarray, covers: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """What a model keeps of a day: each patch's quantiles, then its mean gradient. NaN where the scan ends."""
         values, gradients = self.quantiles(image, weights)
-        seen = image.grid.contains(self.centres(weights))
+        seen = covers(self.centres(weights))
         return np.where(seen, np.concatenate([values, gradients.mean(1)]), np.nan).astype(np.float16)
-
-
-@dataclass(frozen=True, eq=False)
-class Expectation:
-    """What the patches of one scale looked like in training, and how much that varied."""
-
-    quantiles: np.ndarray
-    gradients: np.ndarray
-    precision: np.ndarray
-    seen: np.ndarray
-
-    @classmethod
-    def of(cls, observations: Sequence[np.ndarray]) -> Expectation:
-        stack = np.array(observations, np.float32)
-        seen = np.isfinite(stack[:, :1])
-        stack[np.isnan(stack)] = 0
-        days = np.maximum(seen.sum(0, dtype=np.float32), 1)
-        mean = stack.sum(0) / days
-        quantiles, gradients = mean[:-3], mean[-3:]
-        scatter = (seen * (stack[:, :-3] - quantiles) ** 2).sum(0).mean(0)
-        assumed = ASSUMED_SPREAD_HU**2 + ASSUMED_SLIP_MM**2 * (gradients**2).sum(0)
-        variance = (ASSUMED_DAYS * assumed + scatter) / (ASSUMED_DAYS + days - 1) * (1 + 3 / days)
-        return cls(quantiles, gradients[:, None], 1 / variance, np.asarray(seen[:, 0].any(0)))
 
 
 def patch_points(sites: np.ndarray, normals: np.ndarray, scale: Scale) -> np.ndarray:

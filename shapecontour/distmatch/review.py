@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shapecontour.core.checks import share_outside
 from shapecontour.core.flags import Flag
 from shapecontour.core.metal import is_implant_sized, metal_in
 from shapecontour.core.organs import RECTUM
-from shapecontour.distmatch.bone import Alignment
 from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.overview import Overview
+from shapecontour.distmatch.preparation import AlignedScan
 from shapecontour.distmatch.regional import Guide, State
 from shapecontour.errors import InputError
-from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, dots, lengths
 from shapecontour.geometry.rigid import degrees_turned
 
@@ -30,13 +28,14 @@ CRUSHED_SHARE = 0.04
 STRAY_GAS_MM = 5.0
 
 
-def require_coverage(model: Model, ct: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> None:
-    if alignment.correlation < ANY_PELVIS:
+def require_coverage(model: Model, aligned: AlignedScan, meshes: Sequence[Mesh]) -> None:
+    ct = aligned.scan
+    if aligned.alignment.correlation < ANY_PELVIS:
         raise InputError(
             f"The model's pelvic bones were not found in {ct.source.name}.", "Choose a CT of this patient's pelvis."
         )
     for name, mesh in zip(model.names, meshes, strict=True):
-        if share_outside(mesh, ct.grid) > UNCOVERED_SHARE:
+        if _unscanned_share(mesh, aligned.overview) > UNCOVERED_SHARE:
             raise InputError(
                 f"{ct.source.name} does not cover {name}.", f"Choose a scan that does, or train a model without {name}."
             )
@@ -51,7 +50,8 @@ def method_flags(method: str) -> Iterator[Flag]:
         yield Flag("not-fitted", "These are the mean shapes aligned on bone. They were not fitted to the scan.")
 
 
-def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequence[Mesh]) -> Iterator[Flag]:
+def scan_flags(model: Model, aligned: AlignedScan, meshes: Sequence[Mesh]) -> Iterator[Flag]:
+    alignment, overview = aligned.alignment, aligned.overview.image
     if model.population:
         yield Flag(
             "population-model", "The model was trained on other patients, so it knows nothing of this one's anatomy."
@@ -72,9 +72,9 @@ def scan_flags(model: Model, overview: Image, alignment: Alignment, meshes: Sequ
         yield Flag("metal", "Metal lies level with the organs, and its streaks may hide their edges.")
 
 
-def shape_flags(model: Model, meshes: Sequence[Mesh], scan_grid: Grid) -> Iterator[Flag]:
+def shape_flags(model: Model, meshes: Sequence[Mesh], overview: Overview) -> Iterator[Flag]:
     for index, (name, organ, mesh) in enumerate(zip(model.names, model.template.organs, meshes, strict=True)):
-        if share_outside(mesh, scan_grid) > CUT_SHARE:
+        if _unscanned_share(mesh, overview) > CUT_SHARE:
             yield Flag("cut-by-scan", f"{name} is cut by the edge of the scan.", name)
         trained = [day.volumes[index] for day in model.days]
         factor = organ.volume_factor
@@ -107,6 +107,10 @@ def gas_flags(model: Model, gas_guides: Sequence[Guide], state: State) -> Iterat
             "Gas lies outside the rectum's contour, level with the prostate.",
             model.names[model.template.organs.index(RECTUM)],
         )
+
+
+def _unscanned_share(mesh: Mesh, overview: Overview) -> float:
+    return float(np.average(~overview.covers(mesh.vertices), weights=mesh.vertex_areas))
 
 
 def match_scores(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[tuple[float, float, float]]:

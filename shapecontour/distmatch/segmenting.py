@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import zip_longest
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,18 +13,18 @@ from scipy.spatial import KDTree
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.distmatch import review
-from shapecontour.distmatch.bone import overview_of
 from shapecontour.distmatch.gas import around_rectal_gas
 from shapecontour.distmatch.global_fit import fit_globally
-from shapecontour.distmatch.guides import toward_points
+from shapecontour.distmatch.markers import toward_markers
 from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.overview import Overview
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.regional import Guide, State, fit_regionally
-from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
+from shapecontour.distmatch.preparation import aligned_scan
+from shapecontour.distmatch.regional import fit_regionally
+from shapecontour.distmatch.tissue import soft_tissue
 from shapecontour.distmatch.uncertainty import expected_errors
 from shapecontour.geometry.contacts import resolve_overlaps
 from shapecontour.geometry.correction import bent_through, require_within_reach
-from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.region import Deferred
@@ -41,12 +42,13 @@ class Fit:
     scan: Image
     """As it was given, in its own coordinates."""
     to_scan: np.ndarray
-    scan_grid: Grid
-    scan_flags: tuple[Flag, ...]
+    overview: Overview
+    flags: tuple[Flag, ...]
+    """Those that no correction can answer."""
     meshes: Sequence[Mesh] = ()
-    pyramid: Sequence[Image] = ()
-    gas: Sequence[Guide] = ()
-    state: State | None = None
+    """Before overlaps are resolved. Except from the global method, their vertices are the template's."""
+    errors: Sequence[np.ndarray] = ()
+    """The expected error at each vertex, in millimetres."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,51 +60,42 @@ class DailyContouring(Contouring):
 
 def contour(scan: Image, model: Model, method: str, modes: int, flags: Sequence[Flag]) -> Steps[DailyContouring]:
     yield Progress("Aligning on bone", 0.0)
-    overview = overview_of(scan)
-    alignment = model.reference.align(overview)
-    ct, overview = scan.moved(alignment.to_model), overview.moved(alignment.to_model)
+    aligned = aligned_scan(scan, model.reference, not model.population)
     meshes = model.mean_surfaces
-    review.require_coverage(model, ct, alignment, meshes)
-    flags = as_flags(
-        flags, ct.source.notes, review.scan_flags(model, overview, alignment, meshes), review.method_flags(method)
-    )
-    fit = Fit(model, scan, np.linalg.inv(alignment.to_model), ct.grid, flags, meshes)
+    review.require_coverage(model, aligned, meshes)
+    flags = as_flags(flags, scan.source.notes, review.scan_flags(model, aligned, meshes), review.method_flags(method))
+    fit = Fit(model, scan, np.linalg.inv(aligned.alignment.to_model), aligned.overview, flags, meshes)
     yield _progress(fit, "Aligned on bone", 0.1, None, meshes.copy)
-    part = near(ct, meshes)
     if method == "global":
         rings, histograms = (np.array([getattr(day, name) for day in model.days]) for name in ("rings", "histograms"))
-        for fraction, cost, meshes in fit_globally(part, rings, histograms, modes):
+        for fraction, cost, meshes in fit_globally(aligned.near(model.mean_surfaces), rings, histograms, modes):
             yield _progress(fit, "Matching histograms", 0.1 + 0.8 * fraction, cost, meshes.copy)
         fit = replace(fit, meshes=[even_surface(mesh) for mesh in meshes])
     elif method == "regional":
-        if not model.population:
-            part = like_reference(part, overview, model.reference)
-        pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(meshes))
-        fit = replace(fit, pyramid=pyramid, gas=around_rectal_gas(model, part))
-        fit = yield from _followed(fit, fit_regionally(model, pyramid, guides=fit.gas))
-    return _result(fit, fit, fit.meshes, ())
+        fit = yield from _regionally(fit, aligned.near(meshes))
+    return _result(fit, {})
 
 
 def fit_through(fit: Fit, on_scan: Mapping[int, np.ndarray]) -> Steps[DailyContouring]:
-    """The fit, carried on through points that are keyed by their structure's position in the model."""
-    model = fit.model
+    """The surfaces, bent through points that are keyed by their structure's position in the model."""
     points = {index: apply_affine(np.linalg.inv(fit.to_scan), given) for index, given in on_scan.items()}
     for index, given in points.items():
-        require_within_reach(model.names[index], fit.meshes[index], given, FARTHEST_POINT_MM)
-    guided = fit
-    if points and fit.state:
-        guides = [*fit.gas, toward_points(model, points)]
-        guided = yield from _followed(fit, fit_regionally(model, fit.pyramid, fit.state, guides))
-    meshes = [bent_through(mesh, points.get(index, np.empty((0, 3)))) for index, mesh in enumerate(guided.meshes)]
-    return _result(fit, guided, meshes, list(points))
+        require_within_reach(fit.model.names[index], fit.meshes[index], given, FARTHEST_POINT_MM)
+    yield Progress("Bending the surfaces through the points", 0.1)
+    return _result(fit, points)
 
 
-def _followed(fit: Fit, states: Iterator[State]) -> Steps[Fit]:
+def _regionally(fit: Fit, part: Image) -> Steps[Fit]:
+    model = fit.model
+    tissue = soft_tissue(part, fit.overview, model.reference.bone_distance, model.template.bladder_among(fit.meshes))
+    gas = around_rectal_gas(model, part)
     stages = [f"Matching patches {scale.site_spacing:.0f} mm apart" for scale in SCALES for _ in range(scale.steps)]
-    for step, state in enumerate(states):
-        surfaces = partial(fit.model.surfaces, state.weights)
+    for step, state in enumerate(fit_regionally(model, tissue, guides=[*gas, *toward_markers(model, part)])):
+        surfaces = partial(model.surfaces, state.weights)
         yield _progress(fit, stages[step], 0.15 + 0.8 * step / len(stages), state.cost, surfaces)
-    return replace(fit, meshes=surfaces(), state=state)
+    meshes, errors = surfaces(), expected_errors(model, state)
+    flags = as_flags(fit.flags, review.match_flags(model, state, meshes), review.gas_flags(model, gas, state))
+    return replace(fit, meshes=meshes, errors=errors, flags=flags)
 
 
 def _progress(
@@ -117,24 +110,21 @@ def _progress(
     return Progress(stage, fraction, cost, surfaces)
 
 
-def _result(automatic: Fit, final: Fit, meshes: Sequence[Mesh], corrected: Sequence[int]) -> DailyContouring:
-    model = final.model
-    meshes = resolve_overlaps(meshes, model.contacts, corrected)
-    flags = [*final.scan_flags, *review.shape_flags(model, meshes, final.scan_grid)]
-    errors: Sequence[np.ndarray | None] = [None] * len(meshes)
-    if final.state:
-        flags += [
-            *review.match_flags(model, final.state, final.meshes),
-            *review.gas_flags(model, final.gas, final.state),
-        ]
-        errors = [
-            error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
-            for error, fitted, mesh in zip(expected_errors(model, final.state), final.meshes, meshes, strict=True)
-        ]
+def _result(fit: Fit, points: Mapping[int, np.ndarray]) -> DailyContouring:
+    model = fit.model
+    meshes = resolve_overlaps(fit.meshes, model.contacts)
+    if points:
+        bent = [bent_through(mesh, points.get(index, np.empty((0, 3)))) for index, mesh in enumerate(meshes)]
+        meshes = resolve_overlaps(bent, model.contacts, list(points))
+    errors = [
+        error if len(error) == len(mesh.vertices) else error[KDTree(fitted.vertices).query(mesh.vertices)[1]]
+        for error, fitted, mesh in zip(fit.errors, fit.meshes, meshes, strict=False)
+    ]
     structures = tuple(
-        replace(style, region=mesh.transformed(final.to_scan), corrected=index in corrected, uncertainty=errors[index])
-        for index, (style, mesh) in enumerate(zip(model.structures, meshes, strict=True))
+        replace(style, region=mesh.transformed(fit.to_scan), corrected=index in points, uncertainty=error)
+        for index, (style, mesh, error) in enumerate(zip_longest(model.structures, meshes, errors))
     )
     moves = np.array([mesh.centroid for mesh in meshes]) - model.planning.centroids
     shifts = {} if model.population else dict(zip(model.names, moves, strict=True))
-    return DailyContouring(structures, final.scan, tuple(flags), shifts=shifts, fit=automatic)
+    flags = as_flags(fit.flags, review.shape_flags(model, meshes, fit.overview))
+    return DailyContouring(structures, fit.scan, flags, shifts=shifts, fit=fit)

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from shapecontour.core.metal import is_implant_sized, metal_in, shows_implant
-from shapecontour.distmatch.bone import OVERVIEW_MM, UNSEEN, Reference, overview_of
+from shapecontour.distmatch.bone import UNSEEN, Reference
+from shapecontour.distmatch.overview import OVERVIEW_MM, overview_of
 from shapecontour.geometry.image import Image
 
 RAYS = 240

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from shapecontour.core.organs import BLADDER, BONE, Organ
 from shapecontour.distmatch.bone import Reference
-from shapecontour.distmatch.motion import FILLING, Motion
+from shapecontour.distmatch.motion import Motion
 from shapecontour.distmatch.patches import SCALES, Patches, patch_points
 from shapecontour.geometry.contacts import lasting_contacts, shares_inside
 from shapecontour.geometry.image import Image
@@ -70,7 +70,7 @@ def build_template(meshes: Sequence[Mesh], named: Sequence[Organ], reference: Re
         else organ
         for organ, mask in zip(named, masks, strict=True)
     )
-    motion = Motion(meshes, organs, lasting_contacts(shares_inside(meshes)[None]))
+    motion = Motion(meshes, organs, lasting_contacts(shares_inside(meshes)[None]), reference.bone_distance)
     anchors, _, anchor_owners, _ = _sites(meshes, ANCHOR_SPACING_MM, reference)
     to_modes = motion.modes(anchors, anchor_owners, SCALES[-1].modes)
 
@@ -86,7 +86,7 @@ def build_template(meshes: Sequence[Mesh], named: Sequence[Organ], reference: Re
     vertex_modes = [
         modes_at(mesh.vertices, np.full(len(mesh.vertices), n), SCALES[-1].modes) for n, mesh in enumerate(meshes)
     ]
-    fillings = _fillings(meshes, organs, patches[-1])
+    fillings = _fillings(motion, patches[-1])
     return Template(tuple(meshes), organs, np.concatenate(vertex_modes), tuple(patches), fillings)
 
 
@@ -120,13 +120,13 @@ def _thinned(points: np.ndarray, spacing: float) -> np.ndarray:
     return np.asarray(order[np.unique(cubes[order] @ [1, 2**12, 2**24], return_index=True)[1]])
 
 
-def _fillings(meshes: Sequence[Mesh], organs: Sequence[Organ], patches: Patches) -> np.ndarray:
+def _fillings(motion: Motion, patches: Patches) -> np.ndarray:
     """Only the organ's own surface is prescribed, so its neighbours give way as the shared motion has them do."""
     fillings = []
-    for index, organ in enumerate(organs):
-        if organ in FILLING:
+    for index, organ in enumerate(motion.organs):
+        if organ.is_hollow:
             own = (patches.owner == index) & patches.on_surface
-            modes, moves = patches.modes[own], FILLING[organ](meshes[index], patches.points.mean((1, 2)).T[own])
+            modes, moves = patches.modes[own], motion.filling(index, patches.sites[own])
             fillings.append(np.linalg.solve(modes.T @ modes + FILLING_RIDGE * np.eye(modes.shape[1]), modes.T @ moves))
     return np.array(fillings, np.float32).reshape(-1, patches.modes.shape[1], 3)
 

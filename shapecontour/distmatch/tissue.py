@@ -1,35 +1,40 @@
-"""A day's CT with what comes and goes taken out: gas, bladder contrast, scanner shading and streaks."""
+"""A day's CT with what comes and goes taken out: gas and bladder contrast."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from shapecontour.distmatch.bone import BLOCK_EXCESS, Reference
+from shapecontour.distmatch.overview import BLOCK_EXCESS, Overview, overview_of
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.streaks import destreaked
-from shapecontour.geometry.filters import blurred
+from shapecontour.geometry.filters import blurred, blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
 
-REACH_MM = 45.0
 WINDOW_HU = (-130, 160)
 GAS_HU, STOOL_HU = -250, 30
 CONTRAST_HU, URINE_HU = 90, 10
-NEGLIGIBLE_SHADING_HU = 10.0
+POCKET_HU = -400
+GAS_REACH_MM = np.array([7.0, 7.0, 2.0])
+"""How far from a pocket of gas its streaks are strong, in LPS."""
 
 
-def near(ct: Image, meshes: Sequence[Mesh]) -> Image:
-    """The part of a scan that a fit from these surfaces can reach."""
-    part = ct.crop(ct.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]), REACH_MM))
-    return part.with_values(part.values.astype(np.float32))
+@dataclass(frozen=True, eq=False)
+class SoftTissue:
+    pyramid: Sequence[Image]
+    """The windowed scan at each of the fit's scales."""
+    gas: Image
+    """The share of each place's surroundings that is gas."""
+    covers: Callable[[np.ndarray], np.ndarray]
+    """Whether each point was scanned."""
 
 
-def soft_tissue_pyramid(ct: Image, bone_distance: Image, bladder: Mesh | None) -> list[Image]:
-    """The windowed scan at each of the fit's scales. `bladder` need only be roughly right."""
+def soft_tissue(ct: Image, overview: Overview, bone_distance: Image, bladder: Mesh | None) -> SoftTissue:
+    """`ct` is a part of the scan of `overview`. `bladder` need only be roughly right."""
     values = ct.values.clip(*WINDOW_HU)
     values[_with_rim(ct.values < GAS_HU, ct.grid)] = STOOL_HU
     if bladder is not None:
@@ -38,38 +43,10 @@ def soft_tissue_pyramid(ct: Image, bone_distance: Image, bladder: Mesh | None) -
     for scale in reversed(SCALES):
         image = image.downsample(scale.voxel, BLOCK_EXCESS)
         pyramid.append(blurred(image, scale.blur))
-    return pyramid[::-1]
-
-
-def like_reference(ct: Image, overview: Image, reference: Reference) -> Image:
-    """A part of one patient's scan, with the shading and the streaks of his first."""
-    return destreaked(_unshaded(ct, overview, reference), overview, reference)
-
-
-def _unshaded(ct: Image, overview: Image, reference: Reference) -> Image:
-    """The scan without any gain or smooth offset against the reference, such as cone-beam scatter leaves."""
-    points, wanted = reference.plain_tissue
-    seen = ct.grid.contains(points)
-    if seen.sum() < 200:
-        return ct
-    points, wanted = points[seen], wanted[seen]
-    excess = overview.sample(points) - wanted
-    design = np.column_stack([wanted / 100, _quadratic_terms(points, ct.grid)])
-    misfit = excess - np.median(excess)
-    for _ in range(6):
-        weighted = design.T / (1 + (misfit / (2 * np.median(np.abs(misfit)) + 1)) ** 2) ** 2
-        terms = np.linalg.solve(weighted @ design + np.eye(design.shape[1]), weighted @ excess)
-        misfit = excess - design @ terms
-    if (design @ terms).std() + abs((design @ terms).mean()) < NEGLIGIBLE_SHADING_HU:
-        return ct
-    coarse = Grid.covering(ct.grid.corners(), 10.0)
-    offset = Image(_quadratic_terms(coarse.points(), ct.grid) @ terms[1:], coarse).resampled(ct.grid)
-    return ct.with_values((ct.values - offset.values) / np.float32(np.clip(1 + terms[0] / 100, 0.5, 2)))
-
-
-def _quadratic_terms(points: np.ndarray, grid: Grid) -> np.ndarray:
-    x, y, z = np.moveaxis((points - grid.centre) / 100, -1, 0)
-    return np.stack([np.ones_like(x), x, y, z, x * x, y * y, z * z, x * y, x * z, y * z], -1)
+    gas = overview_of(ct.with_values(ct.values < POCKET_HU))
+    sigmas = np.abs(gas.grid.directions) @ GAS_REACH_MM / gas.grid.spacing
+    gas = gas.with_values(blurred_widely(gas.values, sigmas.round(2).tolist()))
+    return SoftTissue(pyramid[::-1], gas, lambda points: ct.grid.contains(points) & overview.covers(points))
 
 
 def _with_rim(mask: np.ndarray, grid: Grid) -> np.ndarray:

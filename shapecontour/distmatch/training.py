@@ -11,17 +11,19 @@ from scipy.sparse.csgraph import connected_components
 from shapecontour.core.organs import organ_of
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.core.structure import Structure
-from shapecontour.distmatch.bone import Reference, overview_of
+from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.day import Day, Planning, fingerprint
 from shapecontour.distmatch.gas import gas_overhang
 from shapecontour.distmatch.guides import offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
 from shapecontour.distmatch.model import Model
+from shapecontour.distmatch.overview import overview_of
+from shapecontour.distmatch.preparation import AlignedScan, aligned_scan, first_scan
 from shapecontour.distmatch.regional import fit_regionally, resting_state
 from shapecontour.distmatch.review import OTHER_BONES
 from shapecontour.distmatch.rings import corresponding_rings
 from shapecontour.distmatch.template import build_template
-from shapecontour.distmatch.tissue import like_reference, near, soft_tissue_pyramid
+from shapecontour.distmatch.tissue import SoftTissue, soft_tissue
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.contacts import shares_inside
 from shapecontour.geometry.image import Image
@@ -58,10 +60,14 @@ def _with_planning_day(model: Model, ct: Image, structures: Sequence[Structure])
 
 def _recorded_at_rest(model: Model, ct: Image, structures: Sequence[Structure], outlines: Sequence[Mesh]) -> Model:
     """On the planning scan no tissue has moved, whatever its outlines are."""
-    template = model.template
-    part = near(ct, [*outlines, *template.meshes])
-    pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, template.bladder_among(outlines))
-    return _recorded(model, ct, structures, np.eye(4), outlines, pyramid, template.at_rest)
+    aligned = first_scan(ct)
+    tissue = _tissue(model, aligned, outlines)
+    return _recorded(model, ct, structures, aligned, outlines, tissue, model.template.at_rest)
+
+
+def _tissue(model: Model, aligned: AlignedScan, outlines: Sequence[Mesh]) -> SoftTissue:
+    part = aligned.near([*outlines, *model.template.meshes])
+    return soft_tissue(part, aligned.overview, model.reference.bone_distance, model.template.bladder_among(outlines))
 
 
 def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patient: bool) -> Steps[Model]:
@@ -72,8 +78,8 @@ def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patie
     name = ct.source.name
     if fingerprint(ct) == model.planning.fingerprint:
         return (yield from _with_planning_day(model, ct, structures))
-    overview = overview_of(ct)
-    alignment = model.reference.align(overview)
+    aligned = aligned_scan(ct, model.reference, not model.population)
+    alignment = aligned.alignment
     if alignment.correlation < OTHER_BONES and not any_patient:
         raise InputError(
             f"The bones of {name} do not match those of the model's first scan.",
@@ -81,15 +87,12 @@ def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patie
             Option("population", "train across patients"),
         )
     outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
-    part = near(ct.moved(alignment.to_model), [*outlines, *model.template.meshes])
-    if not model.population:
-        part = like_reference(part, overview.moved(alignment.to_model), model.reference)
-    pyramid = soft_tissue_pyramid(part, model.reference.bone_distance, model.template.bladder_among(outlines))
-    for state in fit_regionally(model, pyramid, resting_state(model), [toward_outlines(model.template, outlines)]):
+    tissue = _tissue(model, aligned, outlines)
+    for state in fit_regionally(model, tissue, resting_state(model), [toward_outlines(model.template, outlines)]):
         yield Progress("Matching the template to the outlines", 0.6, state.cost)
     if not model.population:
         model = replace(model, patient_id=model.patient_id or ct.source.patient_id)
-    return _recorded(model, ct, structures, alignment.to_model, outlines, pyramid, state.weights)
+    return _recorded(model, ct, structures, aligned, outlines, tissue, state.weights)
 
 
 def _outlines(structures: Iterable[Structure], ct: Image) -> Steps[list[Mesh]]:
@@ -106,12 +109,12 @@ def _recorded(
     model: Model,
     ct: Image,
     structures: Sequence[Structure],
-    to_model: np.ndarray,
+    aligned: AlignedScan,
     outlines: Sequence[Mesh],
-    pyramid: Sequence[Image],
+    tissue: SoftTissue,
     weights: np.ndarray,
 ) -> Model:
-    part = near(ct.moved(to_model), outlines)
+    part, to_model = aligned.near(outlines), aligned.alignment.to_model
     bins = binned_intensities(part)
     carried = model.template.deformed(weights)
     day = Day(
@@ -121,7 +124,8 @@ def _recorded(
         weights=weights,
         offsets=np.concatenate(list(map(offsets_to, outlines, carried))).astype(np.float16),
         observations=tuple(
-            patches.observe(image, weights) for patches, image in zip(model.template.patches, pyramid, strict=True)
+            patches.observe(image, weights, tissue.covers)
+            for patches, image in zip(model.template.patches, tissue.pyramid, strict=True)
         ),
         volumes=np.array([mesh.volume_cc for mesh in outlines]),
         centroids=np.array([mesh.centroid for mesh in outlines]),

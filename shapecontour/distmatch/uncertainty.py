@@ -34,7 +34,7 @@ def error_sources(model: Model, state: State) -> tuple[np.ndarray, np.ndarray, n
     open_ = np.sqrt((np.einsum("vxd,vx->vd", moves, normals) ** 2).mean(1))
 
     judged = np.isfinite(state.misfit)
-    sites = template.patches[-1].points.mean((1, 2)).T[judged]
+    sites = template.patches[-1].sites[judged]
     misfit = np.ones(len(normals))
     if len(sites) > 8:
         misfit = state.misfit[judged][KDTree(sites).query(template.vertices, eps=0.5)[1]]

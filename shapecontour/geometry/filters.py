@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 
 NOISE_SHARE = 0.15
@@ -48,6 +49,29 @@ def along_axes(matrices: Sequence[np.ndarray], field: np.ndarray) -> np.ndarray:
 def blurred_widely(field: np.ndarray, sigmas: Sequence[float]) -> np.ndarray:
     """A Gaussian of `sigmas` voxels as three matrix products. The field is taken to be zero past its edges."""
     return along_axes([_gaussian_matrix(size, sigma) for size, sigma in zip(field.shape, sigmas, strict=False)], field)
+
+
+def stretched(coarse: Image, grid: Grid) -> np.ndarray:
+    """Interpolated linearly onto a grid of the same directions, as three matrix products. Past the edge, it holds."""
+    matrices = [
+        np.maximum(1 - np.abs(positions[:, None] - np.arange(known)), 0).astype(np.float32)
+        for positions, known in zip(_positions_in(coarse.grid, grid), coarse.grid.shape, strict=True)
+    ]
+    return along_axes(matrices, coarse.values.astype(np.float32, copy=False))
+
+
+def enlarged(coarse: Image, grid: Grid) -> np.ndarray:
+    """As `stretched`, with the value of the nearest voxel."""
+    values = coarse.values
+    for axis, positions in reversed(list(enumerate(_positions_in(coarse.grid, grid)))):
+        values = values.take(positions.round().astype(int), axis)
+    return values
+
+
+def _positions_in(coarse: Grid, grid: Grid) -> list[np.ndarray]:
+    """Along each axis, where the voxels of `grid` lie among those of `coarse`."""
+    lines = zip(coarse.to_indices(grid.origin), grid.spacing / coarse.spacing, grid.shape, coarse.shape, strict=True)
+    return [np.clip(first + step * np.arange(count), 0, known - 1) for first, step, count, known in lines]
 
 
 def bias_corrected(mri: Image, sigma: float, seen: np.ndarray | None = None) -> Image:
