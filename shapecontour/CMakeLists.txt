@@ -6,6 +6,7 @@ set(MODULE_PYTHON_SCRIPTS
   cli/cohorts.py
   cli/compare.py
   cli/convert.py
+  cli/course.py
   cli/demo.py
   cli/distmatch.py
   cli/dvh.py
@@ -26,6 +27,19 @@ set(MODULE_PYTHON_SCRIPTS
   core/progress.py
   core/structure.py
   core/threads.py
+  course/__init__.py
+  course/adding.py
+  course/assessment.py
+  course/charts.py
+  course/delivery.py
+  course/entries.py
+  course/files.py
+  course/jobs.py
+  course/page.py
+  course/record.py
+  course/skin.py
+  course/store.py
+  course/wording.py
   distmatch/__init__.py
   distmatch/appearance.py
   distmatch/body.py
@@ -68,11 +82,13 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/uncertainty.py
   distmatch/whole_set.py
   dose/__init__.py
+  dose/accumulation.py
   dose/goals.py
   dose/histogram.py
   dose/jobs.py
   dose/metrics.py
   dose/picture.py
+  dose/spread.py
   errors.py
   fusion/__init__.py
   fusion/between_mris.py
@@ -185,6 +201,7 @@ set(MODULE_PYTHON_SCRIPTS
   linked/zones.py
   phantom/__init__.py
   phantom/course.py
+  phantom/dose.py
   phantom/pair.py
   phantom/pelvis.py
   scene/__init__.py

@@ -12,7 +12,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Each is imported on first use, so that `shapecontour --help` does not wait for the numerical libraries.
-_PACKAGES = ("distmatch", "dose", "linked", "fusion", "study", "io", "errors")
+_PACKAGES = ("distmatch", "dose", "course", "linked", "fusion", "study", "io", "errors")
 _HOMES = {
     "InputError": "errors",
     "Flag": "core.flags",

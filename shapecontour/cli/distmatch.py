@@ -26,14 +26,7 @@ def register(commands: options.Commands) -> None:
     train.add_argument("--add-to", type=Path, metavar="MODEL", help="start from this model's days")
     train.add_argument("--population", action="store_true", help="train across patients")
     options.add_roi(train)
-    train.add_argument(
-        "--rule",
-        dest="rules",
-        type=_rule,
-        action="append",
-        metavar="NAME=RULE",
-        help="how a structure follows each day: fit, margin, rigid, follow, body or skip; repeatable",
-    )
+    options.add_rule(train)
     options.add_flag_override(train)
 
     segment = options.add_command(jobs, "segment", "Contour a CT.", _segment)
@@ -66,13 +59,6 @@ def register(commands: options.Commands) -> None:
         options.add_overwrite(parser)
 
 
-def _rule(text: str) -> tuple[str, str]:
-    name, _, rule = text.rpartition("=")
-    if not name.strip():
-        raise argparse.ArgumentTypeError(f"{text!r} has no name; write it like PTV=margin")
-    return name.strip(), rule.strip().casefold()
-
-
 def _train(arguments: argparse.Namespace) -> Report:
     from shapecontour import distmatch
     from shapecontour.io.modelfile import check_model_output
@@ -96,13 +82,17 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
     model.save(arguments.out, arguments.overwrite)
     rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
     rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
+    notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
+    lines = [rule_table(model), "", table(rows), *notes, f"Wrote {arguments.out}"]
+    return Report({"out": str(arguments.out), **model.summary()}, "\n".join(lines))
+
+
+def rule_table(model: Model) -> str:
     rules = [["Structure", "Rule", "How"]]
     for name, organ in zip(model.names, model.template.organs, strict=True):
         rules.append([name, "fit", "" if organ.name == name else f"as {organ.name}"])
     rules += [[each.structure.name, each.rule, each.how] for each in model.plan]
-    notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
-    lines = [table(rules), "", table(rows), *notes, f"Wrote {arguments.out}"]
-    return Report({"out": str(arguments.out), **model.summary()}, "\n".join(lines))
+    return table(rules)
 
 
 def _segment(arguments: argparse.Namespace) -> Report:

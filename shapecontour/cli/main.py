@@ -16,7 +16,19 @@ from shapecontour.cli.report import progress_bar
 from shapecontour.errors import InputError
 
 # Each has `register(commands)`, and imports the numerical libraries only inside its handlers so that --help is instant.
-COMMAND_MODULES = ("demo", "inspect", "convert", "compare", "distmatch", "dvh", "fuse", "lssm", "batch", "evaluate")
+COMMAND_MODULES = (
+    "demo",
+    "inspect",
+    "convert",
+    "compare",
+    "distmatch",
+    "dvh",
+    "course",
+    "fuse",
+    "lssm",
+    "batch",
+    "evaluate",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

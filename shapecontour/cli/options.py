@@ -84,6 +84,24 @@ def add_roi(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_rule(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rule",
+        dest="rules",
+        type=_rule,
+        action="append",
+        metavar="NAME=RULE",
+        help="how a structure follows each day: fit, margin, rigid, follow, body or skip; repeatable",
+    )
+
+
+def _rule(text: str) -> tuple[str, str]:
+    name, _, rule = text.rpartition("=")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} has no name; write it like PTV=margin")
+    return name.strip(), rule.strip().casefold()
+
+
 def _labels(text: str) -> dict[str, int]:
     pairs = [part.rpartition("=") for part in text.split(",")]
     labels = {name.strip(): int(value) for name, _, value in pairs if name.strip() and value.strip().isdecimal()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import hashlib
 import os
 import secrets
 import shutil
@@ -128,3 +129,16 @@ else:
                 new.chmod(status.st_mode & ~0o070)
                 os.chown(new, -1, status.st_gid)
                 new.chmod(status.st_mode)
+
+
+def file_digest(path: Path) -> str:
+    """For telling whether a file has changed. Empty if there is no such file."""
+    if not path.is_file():
+        return ""
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be opened: {error.strerror}.", "Close it, or check its permissions."
+        ) from error

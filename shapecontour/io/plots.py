@@ -1,4 +1,4 @@
-"""The report's two kinds of plot, as inline SVG."""
+"""Plots for reports, as inline SVG."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def dot_plot(rows: Mapping[str, Sequence[Dot]], title: str, ideal: float) -> Ele
     """A row of dots for each name, with a bar at its median. The axis reaches the `ideal` value."""
     bottom = 8 + ROW_HEIGHT * len(rows)
     axis = Axis.covering([ideal, *(dot.value for dots in rows.values() for dot in dots)], 180, WIDTH - 20)
-    parts = list(_across(axis, title, 4, bottom))
+    parts = list(across_axis(axis, title, 4, bottom))
     for index, (name, dots) in enumerate(rows.items()):
         y = 6 + ROW_HEIGHT * (index + 0.5)
         parts.append(tag("text", name, x=axis.start - 10, y=y + 4, text_anchor="end"))
@@ -60,7 +60,7 @@ def dot_plot(rows: Mapping[str, Sequence[Dot]], title: str, ideal: float) -> Ele
         if dots:
             x = axis.place(median(dot.value for dot in dots))
             parts.append(tag("line", x1=x, x2=x, y1=y - 12, y2=y + 12, class_="median"))
-    return _drawing(parts, title, bottom + 42)
+    return drawing(parts, title, bottom + 42)
 
 
 def line_plot(curves: Mapping[str, Sequence[float]], title: str) -> Element:
@@ -68,11 +68,8 @@ def line_plot(curves: Mapping[str, Sequence[float]], title: str) -> Element:
     top, bottom = 30, 230
     across = Axis.covering([0, max(map(len, curves.values())) - 1], 50, WIDTH - 130, least_step=1)
     up = Axis.covering([0, *(value for curve in curves.values() for value in curve)], bottom, top)
-    parts = [tag("text", title, x=across.start, y=16), *_across(across, "Modes", top, bottom)]
-    for tick in up.ticks:
-        y = up.place(tick)
-        parts.append(tag("line", x1=across.start, x2=across.end, y1=y, y2=y, class_="grid"))
-        parts.append(tag("text", f"{tick:g}", x=across.start - 8, y=y + 4, text_anchor="end"))
+    parts = [tag("text", title, x=across.start, y=16), *across_axis(across, "Modes", top, bottom)]
+    parts += up_axis(up, across.start, across.end)
     for index, (name, curve) in enumerate(curves.items()):
         colour = COLOURS[index % len(COLOURS)]
         points = [(across.place(modes), up.place(value)) for modes, value in enumerate(curve)]
@@ -81,10 +78,10 @@ def line_plot(curves: Mapping[str, Sequence[float]], title: str) -> Element:
             parts.append(tag("circle", tag("title", f"{name}: {value:.2f}"), cx=x, cy=y, r=3, fill=colour))
         parts.append(tag("circle", cx=across.end + 18, cy=top + 6 + 18 * index, r=4, fill=colour))
         parts.append(tag("text", name, x=across.end + 28, y=top + 10 + 18 * index))
-    return _drawing(parts, title, bottom + 42)
+    return drawing(parts, title, bottom + 42)
 
 
-def _across(axis: Axis, title: str, top: float, bottom: float) -> Iterator[Element]:
+def across_axis(axis: Axis, title: str, top: float, bottom: float) -> Iterator[Element]:
     for tick in axis.ticks:
         x = axis.place(tick)
         yield tag("line", x1=x, x2=x, y1=top, y2=bottom, class_="grid")
@@ -92,5 +89,12 @@ def _across(axis: Axis, title: str, top: float, bottom: float) -> Iterator[Eleme
     yield tag("text", title, x=(axis.start + axis.end) / 2, y=bottom + 34, text_anchor="middle")
 
 
-def _drawing(parts: Sequence[Element], title: str, height: float) -> Element:
-    return tag("svg", *parts, viewBox=f"0 0 {WIDTH} {height}", width=WIDTH, role="img", aria_label=title)
+def up_axis(axis: Axis, left: float, right: float) -> Iterator[Element]:
+    for tick in axis.ticks:
+        y = axis.place(tick)
+        yield tag("line", x1=left, x2=right, y1=y, y2=y, class_="grid")
+        yield tag("text", f"{tick:g}", x=left - 8, y=y + 4, text_anchor="end")
+
+
+def drawing(parts: Sequence[Element], title: str, height: float, width: float = WIDTH) -> Element:
+    return tag("svg", *parts, viewBox=f"0 0 {width} {height}", width=width, role="img", aria_label=title)

@@ -17,7 +17,7 @@ from shapecontour.core.progress import Progress, Steps
 from shapecontour.errors import InputError, Option
 from shapecontour.io.dicom.headers import headers_in, read_header
 from shapecontour.io.dicom.series import find_series
-from shapecontour.io.output import REPLACE, atomic_write
+from shapecontour.io.output import REPLACE, atomic_write, file_digest
 from shapecontour.io.volumes import read_volume
 
 RECORDS = ".shapecontour"
@@ -107,7 +107,7 @@ def clear_drafts(folder: Path) -> None:
 def write_beside(content: bytes, path: Path, overwrite: bool, inputs: Collection[Path]) -> Path:
     """Write `path` or, if it is an input or the user has changed it, the first free name like `summary-2.csv`."""
     for number in itertools.count(2):
-        if path.resolve() not in inputs and (overwrite or Record.of(path).owns(_digest(path))):
+        if path.resolve() not in inputs and (overwrite or Record.of(path).owns(file_digest(path))):
             break
         path = path.with_stem(f"{path.stem.removesuffix(f'-{number - 1}')}-{number}")
     _publish(content, path, "", {})
@@ -115,7 +115,7 @@ def write_beside(content: bytes, path: Path, overwrite: bool, inputs: Collection
 
 
 def _state(output: Path, recipe: str, overwrite: bool) -> str:
-    record, found = Record.of(output), _digest(output)
+    record, found = Record.of(output), file_digest(output)
     if record.recipe == recipe and found == record.written:
         return UNCHANGED
     if record.owns(found) or overwrite:
@@ -127,7 +127,7 @@ def _state(output: Path, recipe: str, overwrite: bool) -> str:
 
 
 def _publish(content: bytes, output: Path, recipe: str, summary: Summary) -> None:
-    found = _digest(output)
+    found = file_digest(output)
     record = Record(
         recipe, hashlib.sha256(content).hexdigest(), found if Record.of(output).owns(found) else "", summary
     )
@@ -141,19 +141,6 @@ def _record_path(output: Path) -> Path:
     return output.parent / RECORDS / f"{output.name}.json"
 
 
-def _digest(path: Path) -> str:
-    """Empty if there is no such file."""
-    if not path.is_file():
-        return ""
-    try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be opened: {error.strerror}.", "Close it, or check its permissions."
-        ) from error
-
-
 def _input_digest(path: Path) -> list[str]:
     """A file that cannot be read is left for the job to refuse, or to do without."""
     try:
@@ -165,12 +152,12 @@ def _input_digest(path: Path) -> list[str]:
 def _content_digests(path: Path) -> list[str]:
     """Of everything that reading `path` may look at: a slice stands for its series, and a header for its voxels."""
     if path.is_dir():
-        return sorted(_digest(header.path) for header in headers_in(path))
-    if not (own := _digest(path)):
+        return sorted(file_digest(header.path) for header in headers_in(path))
+    if not (own := file_digest(path)):
         return []
     if path.name.lower().endswith(DETACHED_HEADERS):
         volume = read_volume(path)[0]
         return [own, hashlib.sha256(volume.values.tobytes() + volume.grid.corners().tobytes()).hexdigest()]
     if (header := read_header(path)) and header.size:
-        return sorted(_digest(file.path) for file in find_series(path).files)
+        return sorted(file_digest(file.path) for file in find_series(path).files)
     return [own]

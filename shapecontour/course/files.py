@@ -1,0 +1,108 @@
+"""The scans and contours in a course's folder."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from shapecontour.core.structure import Structure
+from shapecontour.course.record import Course, Day, Scanned
+from shapecontour.course.store import Change
+from shapecontour.distmatch import Model
+from shapecontour.distmatch.day import fingerprint
+from shapecontour.errors import InputError
+from shapecontour.geometry.image import Image
+from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.images import read_image
+from shapecontour.io.output import file_digest
+from shapecontour.io.structures import check_structures_output, read_structures, write_structures
+from shapecontour.io.volumes import write_volume
+
+WHOLE_IN_ONE_FILE = (".nii.gz", ".nii", ".nrrd", ".mha")
+DOSE_ENDINGS = (".dcm", *WHOLE_IN_ONE_FILE[:3])
+REMOVED = "removed"
+
+
+def keep_scan(change: Change, folder: str, image: Image) -> str:
+    """A copy, so that the course needs nothing outside it. DICOM stays as it came, for an RTSTRUCT to refer to."""
+    files = image.source.files
+    if files and is_dicom(files[0]):
+        (change.folder / (name := change.free_name(f"{folder}/scan"))).mkdir(parents=True)
+        for number, file in enumerate(files, 1):
+            shutil.copyfile(file, change.folder / name / f"{number:04}.dcm")
+        return name
+    ending = next((each for each in WHOLE_IN_ONE_FILE if files and files[0].name.lower().endswith(each)), "")
+    path = change.folder / (name := change.free_name(f"{folder}/scan", ending or ".nrrd"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if ending:
+        shutil.copyfile(files[0], path)
+    else:
+        write_volume(image.values, image.grid, path)
+    return name
+
+
+def keep_volume(change: Change, stem: str, image: Image) -> str:
+    write_volume(image.values, image.grid, change.folder / (name := change.free_name(stem, ".nrrd")))
+    return name
+
+
+def keep_contours(change: Change, stem: str, structures: Sequence[Structure], image: Image) -> tuple[str, list[str]]:
+    """As an RTSTRUCT where the scan allows one. Returns the path, and notes on what the format could not hold."""
+    ending = ".seg.nrrd"
+    with suppress(InputError):
+        check_structures_output(Path("contours.dcm"), image)
+        ending = ".dcm"
+    name = change.free_name(stem, ending)
+    return name, write_structures(structures, image, change.folder / name)
+
+
+def with_model(change: Change, course: Course, model: Model) -> Course:
+    change.give_up([course.model])
+    model.save(course.path(name := change.free_name(f"patient-{course.revision + 1}", ".model")))
+    return replace(course, model=name)
+
+
+def check_dose_output(course: Course, path: Path) -> None:
+    if not (course.plan.dose and course.days):
+        lacking = "days" if course.plan.dose else "planned dose"
+        raise InputError(f"{course.folder} has no {lacking}, so there is no dose to write to {path}.")
+    if not path.name.lower().endswith(DOSE_ENDINGS):
+        raise InputError(f"{path} has no ending for a dose.", f"End it with one of {', '.join(DOSE_ENDINGS)}.")
+    if path.suffix.lower() == ".dcm" and not course.plan.frame_of_reference:
+        raise InputError(f"{path} would be an RTDOSE, but the planning scan is not DICOM.", "Write a .nrrd instead.")
+
+
+def scan_of(course: Course, part: Scanned, pixels: bool = True) -> Image:
+    image = read_image(course.path(part.scan), preferred=[part.series_uid], pixels=pixels)
+    if pixels and fingerprint(image) != part.fingerprint:
+        raise InputError(f"{course.path(part.scan)} is no longer the scan that the course was given.", "Restore it.")
+    return image
+
+
+def contours_of(course: Course, part: Scanned, image: Image) -> list[Structure]:
+    labels = course.plan.labels if part.contours.startswith("..") or Path(part.contours).is_absolute() else None
+    return read_structures(course.path(part.contours), image, labels, allow_different_patient=True)
+
+
+def give_up_day(change: Change, course: Course, day: Day) -> None:
+    """All but contours that someone has reviewed or edited, which `set_aside` then keeps."""
+    is_users = day.accepted or file_digest(course.path(day.contours)) != day.contours_digest
+    change.give_up([day.scan, day.own_dose, *day.derived_files, "" if is_users else day.contours])
+
+
+def set_aside(change: Change, day: Day) -> None:
+    """Whatever is left in the folder of a day that has gone."""
+    change.tidy()
+    folder = change.folder / day.folder
+    with suppress(OSError):
+        if folder.resolve().parent != (change.folder / "days").resolve():
+            return
+        if not any(folder.iterdir()):
+            folder.rmdir()
+            return
+        kept = change.folder / REMOVED
+        kept.mkdir(exist_ok=True)
+        folder.rename(kept / f"{len(list(kept.iterdir())) + 1}_{folder.name}")
