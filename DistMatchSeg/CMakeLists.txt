@@ -2,6 +2,7 @@ set(MODULE_PYTHON_SCRIPTS
   DistMatchSeg.py
   DistMatchSegLib/__init__.py
   DistMatchSegLib/logic.py
+  DistMatchSegLib/planning.py
   DistMatchSegLib/steps.py
   DistMatchSegLib/widget.py
   )

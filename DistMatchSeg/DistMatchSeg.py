@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # In a checkout the shared package lies beside this module's folder. Once installed, it lies beside this file.
@@ -23,8 +24,8 @@ __all__ = ["DistMatchSeg", "DistMatchSegLogic", "DistMatchSegWidget"]
 class DistMatchSeg(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = "DistMatchSeg (daily CT)"
-        parent.helpText = (
+        parent.title = _("DistMatchSeg (daily CT)")
+        parent.helpText = _(
             "Contours the prostate, rectum and bladder on each day's CT with a model of the patient's own earlier "
             "scans. Follow the numbered steps; Demo makes a simulated patient to try them on."
         )
@@ -33,3 +34,4 @@ class DistMatchSeg(ScriptedLoadableModule):
 
     def _offer(self) -> None:
         startup.offer_sample(self, "Daily CT phantom")
+        startup.offer_rtstruct_loading()

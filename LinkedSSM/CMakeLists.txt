@@ -5,6 +5,8 @@ set(MODULE_PYTHON_SCRIPTS
   LinkedSSMLib/landmarks.py
   LinkedSSMLib/layout.py
   LinkedSSMLib/logic.py
+  LinkedSSMLib/nudging.py
+  LinkedSSMLib/scrolling.py
   LinkedSSMLib/steps.py
   LinkedSSMLib/widget.py
   )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # In a checkout the shared package lies beside this module's folder. Once installed, it lies beside this file.
@@ -24,8 +25,8 @@ __all__ = ["LinkedSSM", "LinkedSSMLogic", "LinkedSSMWidget"]
 class LinkedSSM(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = "LinkedSSM (MRI and CT)"
-        parent.helpText = (
+        parent.title = _("LinkedSSM (MRI and CT)")
+        parent.helpText = _(
             "Contours the prostate on MRI, fuses the MRI with the planning CT, and puts the contour on the CT. "
             "Follow the numbered steps; Demo makes a simulated patient to try them on."
         )
@@ -34,4 +35,5 @@ class LinkedSSM(ScriptedLoadableModule):
 
     def _offer(self) -> None:
         startup.offer_sample(self, "MRI and CT phantom")
+        startup.offer_rtstruct_loading()
         add_layout()

@@ -206,7 +206,11 @@ set(MODULE_PYTHON_SCRIPTS
   phantom/pelvis.py
   scene/__init__.py
   scene/cases.py
+  scene/colours.py
   scene/daily.py
+  scene/edits.py
+  scene/hierarchy.py
+  scene/inputs.py
   scene/jobs.py
   scene/landmarks.py
   scene/linked.py
@@ -218,6 +222,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/nodes.py
   scene/overlay.py
   scene/parameters.py
+  scene/planning.py
   scene/review.py
   scene/samples.py
   scene/segmentations.py
@@ -225,6 +230,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/sketch.py
   scene/space.py
   scene/transforms.py
+  scene/upgrading.py
   scene/volumes.py
   study/__init__.py
   study/batching.py
@@ -255,6 +261,8 @@ set(MODULE_PYTHON_SCRIPTS
   unet/views.py
   widgets/__init__.py
   widgets/activity.py
+  widgets/banner.py
+  widgets/colouring.py
   widgets/controls.py
   widgets/correction.py
   widgets/dialogs.py
@@ -264,10 +272,13 @@ set(MODULE_PYTHON_SCRIPTS
   widgets/model.py
   widgets/panel.py
   widgets/part.py
+  widgets/pointer.py
   widgets/review.py
+  widgets/rtstruct_plugin.py
   widgets/runner.py
   widgets/stage.py
   widgets/startup.py
+  widgets/structure_list.py
   widgets/study.py
   widgets/training.py
   widgets/views.py

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import slicer
+from slicer.i18n import tr as _
 
 from DistMatchSegLib.logic import DistMatchSegLogic
+from DistMatchSegLib.planning import PlanningPart
 from DistMatchSegLib.steps import DailyFitting, DailyModel, DailyTraining, Learning
 from shapecontour import study
 from shapecontour.scene import samples
 from shapecontour.scene.loading import Loaded
-from shapecontour.scene.logic import drawn_on
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.nodes import Node
-from shapecontour.scene.segmentations import volume_of
-from shapecontour.scene.volumes import modality_of, scans_in, source_of
+from shapecontour.scene.parameters import is_file
+from shapecontour.scene.segmentations import drawn_on, volume_of
+from shapecontour.scene.volumes import modality_of, of_different_patients, scans_in, source_of
 from shapecontour.widgets.correction import CorrectionPart
 from shapecontour.widgets.export import ExportPart
 from shapecontour.widgets.loading import LoadPart
@@ -24,7 +27,7 @@ from shapecontour.widgets.review import ReviewPart
 from shapecontour.widgets.study import StudyPart
 from shapecontour.widgets.views import Pane
 
-ABOUT_STUDY = (
+ABOUT_STUDY = _(
     "Contours each day with a model of the patient's other days, and scores it against your contours. The table has "
     "the columns patient, ct and ct_structures, with each patient's planning CT first."
 )
@@ -36,31 +39,28 @@ class DistMatchSegWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["CT"], names_labels=True)
         self.model = DailyModel(self, ui.model)
         self.training = DailyTraining(self, self.model.ui.training)
-        self.fitting = DailyFitting(self)
         self.review = ReviewPart(self, ui.review)
+        self.planning = PlanningPart(self, self.review)
         self.correction = CorrectionPart(self, ui.correct, self.review)
-        self.export = ExportPart(self, ui.export)
+        self.fitting = DailyFitting(self, self.correction.keep_points)
+        self.export = ExportPart(self, ui.export, self.review)
         self.learning = Learning(self, self.model)
-        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan)
+        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training.REMEDIES)
 
     def pick_inputs(self) -> None:
         """Until there is a model, a contoured CT is a case. Any other is today's. A new patient starts afresh."""
-        parameters, scans = self.logic.parameters, scans_in(slicer.mrmlScene)
-        new = sorted((scan for scan in self.newcomers(scans) if modality_of(scan) == "CT"), key=_date)
-        if parameters.model and any(_is_another_patients(scan, parameters.model) for scan in new):
-            parameters.model, parameters.ct, parameters.cases = None, None, []
-        cases = parameters.cases
-        outlines = self.newcomers([node for scan in scans for node in drawn_on(scan)])
-        for drawn in sorted(outlines, key=lambda node: _date(volume_of(node))):
-            ct = volume_of(drawn)
-            if modality_of(ct) == "CT" and not parameters.model and all(case.get("ct") is not ct for case in cases):
-                parameters.cases = cases = [*cases, {"ct": ct, "ct_structures": drawn}]
-                parameters.ct = None if parameters.ct is ct else parameters.ct
-        if todays := [scan for scan in new if all(case.get("ct") is not scan for case in cases)]:
-            parameters.ct = todays[-1]
-        if self.fitting.changed("result", result := parameters.result) and result and volume_of(result):
+        parameters, new = self.logic.parameters, self.new_scans()
+        outlines = self.newcomers([node for scan in scans_in(slicer.mrmlScene) for node in drawn_on(scan)])
+        for scan in new:
+            self._drop_other_patients(scan)
+            if modality_of(scan) == "CT":
+                parameters.ct = scan
+        for drawn in sorted(outlines, key=lambda node: source_of(volume_of(node)).date):
+            self._take_as_case(drawn, new)
+        if self.fitting.changed("result", result := parameters.result) and result and volume_of(result) and not new:
             parameters.ct = volume_of(result)
-        if self.fitting.changed("ct", ct := parameters.ct) and not (result and volume_of(result) is ct):
+        ct = parameters.ct
+        if self.fitting.changed("ct", ct) and not (result and volume_of(result) is ct):
             parameters.result = next(
                 (each for each in self.logic.results()[::-1] if ct and volume_of(each) is ct), None
             )
@@ -86,13 +86,29 @@ class DistMatchSegWidget(Panel):
             population=parameters.population,
             labels=parameters.labels,
             rois=[(name, name) for name in parameters.structures],
-            allow_different_patient=parameters.allow_different_patient,
         )
 
+    def _take_as_case(self, drawn: Node, new: Sequence[Node]) -> None:
+        parameters, ct = self.logic.parameters, volume_of(drawn)
+        is_other_patients = bool(new) and of_different_patients(ct, new[-1]) and not parameters.population
+        if modality_of(ct) != "CT" or parameters.model or is_other_patients:
+            return
+        if all(case.get("ct") is not ct for case in parameters.cases):
+            parameters.cases = [*parameters.cases, {"ct": ct, "ct_structures": drawn}]
+        if parameters.ct is ct:
+            bare = [scan for scan in new if modality_of(scan) == "CT" and not drawn_on(scan)]
+            parameters.ct = next((scan for scan in bare[::-1] if not of_different_patients(scan, ct)), None)
 
-def _is_another_patients(scan: Node, model: Node) -> bool:
-    return len({source_of(scan).patient_id, summary_of(model)["patient_id"]} - {""}) > 1
-
-
-def _date(scan: Node) -> str:
-    return source_of(scan).date
+    def _drop_other_patients(self, scan: Node) -> None:
+        """Nothing of one patient's stays chosen beside another's scan, except the cases of a population."""
+        parameters = self.logic.parameters
+        if (
+            parameters.model
+            and len({source_of(scan).patient_id, summary_of(parameters.model)["patient_id"]} - {""}) > 1
+        ):
+            parameters.model, parameters.cases, parameters.structures = None, [], []
+        if parameters.ct and of_different_patients(parameters.ct, scan):
+            parameters.ct = parameters.result = parameters.reference = None
+        planned = [case["ct"] for case in parameters.cases if case.get("ct") and not is_file(case["ct"])]
+        if not parameters.population and any(of_different_patients(ct, scan) for ct in planned):
+            parameters.cases, parameters.structures = [], []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from shapecontour import fusion
 from shapecontour.errors import InputError
@@ -19,24 +20,27 @@ from shapecontour.scene.space import put_in_frame
 from shapecontour.scene.transforms import TRANSFORM, show_spline
 from shapecontour.widgets import dialogs, views
 from shapecontour.widgets.controls import fill_table, selected_row, show_text
-from shapecontour.widgets.panel import Panel
-from shapecontour.widgets.part import Part
+from shapecontour.widgets.messages import in_panel
+from shapecontour.widgets.part import Host, Part
+from shapecontour.widgets.pointer import Pointer
 
-NO_SCANS = "Fusion needs an MRI and a CT. With an MRI alone, go on to step 4."
+NO_SCANS = _("Fusion needs an MRI and a CT. With an MRI alone, go on to step 4.")
 SIDES = (MRI, CT)
 
 
 class Landmarking(Part):
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Host) -> None:
         super().__init__(panel, panel.ui, panel.ui.pairsOutcome)
         self.spline: Node | None = None
         """A transform through the pairs as they are now, while there are enough of them."""
         self.on_click(self.ui.placePairs, self._toggle_placing)
         self.on_click(self.ui.deletePair, self._delete)
         self.on_click(self.ui.importPairs, self._ask_for_lists)
-        self.ui.landmarks.connect("toggled(bool)", panel.refresh_soon)
+        for group in (self.ui.landmarks, self.ui.fuseStep):
+            group.connect("toggled(bool)", panel.refresh_soon)
         self.ui.pairs.connect("itemSelectionChanged()", panel.refresh_soon)
         self.ui.pairs.connect("cellClicked(int,int)", lambda row, column: self._look_at(row))
+        self.pointer = Pointer(self.stop_placing)
         self._errors: dict[str, fusion.PairError] = {}
 
     @property
@@ -45,7 +49,7 @@ class Landmarking(Part):
 
     @property
     def is_open(self) -> bool:
-        return not self.ui.landmarks.collapsed
+        return not (self.ui.landmarks.collapsed or self.ui.fuseStep.collapsed)
 
     @property
     def pairs(self) -> LandmarkPairs | None:
@@ -67,13 +71,14 @@ class Landmarking(Part):
         if pairs:
             pairs.tidy()
         if not self.is_open:
-            self.leave()
+            self.stop_placing()
         self.ui.placePairs.checked = is_placing = views.is_placing(lists)
         reason = "" if all(self.scans) else NO_SCANS
         self.enable(self.ui.placePairs, reason, while_busy=is_placing)
         self.enable(self.ui.importPairs, reason)
-        self.enable(self.ui.deletePair, "Select a pair in the table." if selected_row(self.ui.pairs) is None else "")
+        self.enable(self.ui.deletePair, _("Select a pair in the table.") if selected_row(self.ui.pairs) is None else "")
         self._prompt(pairs if is_placing else None)
+        self.pointer.follow(pairs.lists[0] if pairs and is_placing else None)
         positions = [each.points.round(3).tolist() for each in pairs.complete()] if pairs else []
         are_other_lists = self.changed("pairs", lists)
         if self.changed("positions", positions) or are_other_lists:
@@ -83,6 +88,11 @@ class Landmarking(Part):
         self._fill_table(pairs.numbers if pairs else [])
 
     def leave(self) -> None:
+        super().leave()
+        self.stop_placing()
+        self.pointer.follow(None)
+
+    def stop_placing(self) -> None:
         views.stop_placing(pairs.lists if (pairs := self.pairs) else ())
 
     def take(self, mri_points: Cell, ct_points: Cell) -> None:
@@ -91,7 +101,7 @@ class Landmarking(Part):
             self.parameters.transform = None
             self._look_at(0)
 
-        self.panel.start(self, "Reading the landmarks", job(), can_cancel=False)
+        self.start(_("Reading the landmarks"), job, can_cancel=False)
 
     def _point_changed(self, markups: Node, event: str) -> None:
         """The point that follows the mouse changes nothing."""
@@ -103,13 +113,14 @@ class Landmarking(Part):
             count = len(self.pairs.numbers) if self.pairs else 0
             show_text(
                 self.hint,
-                "" if count >= FEWEST_PAIRS else "Place about 12 pairs around the gland, on 3 or more slices.",
+                "" if count >= FEWEST_PAIRS else _("Place about 12 pairs around the gland, on 3 or more slices."),
             )
             return
         side, number = pairs.next_click
         pairs.lists[side].SetControlPointLabelFormat(number)
         views.start_placing(pairs.lists[side])
-        show_text(self.hint, f"Click point {number} on the {SIDES[side]}. Right-click to stop.", "good")
+        prompt = _("Click point {number} on the {scan}. Right-click to stop.")
+        show_text(self.hint, prompt.format(number=number, scan=SIDES[side]), "good")
 
     async def _fit(self, pairs: LandmarkPairs | None) -> None:
         fit, trouble = None, ""
@@ -118,7 +129,7 @@ class Landmarking(Part):
             try:
                 fit = await compute(lambda: fusion.fit_spline(on_mri, on_ct), inputs=pairs.lists)
             except InputError as error:
-                trouble = str(error)
+                trouble = in_panel(error, self.REMEDIES)
         self._errors = {error.label: error for error in fit.pairs} if fit else {}
         self.say("\n".join(fit.flags) if fit else trouble, "check")
         if fit:
@@ -136,7 +147,7 @@ class Landmarking(Part):
         for error in map(self._errors.get, numbers):
             lengths = (error.residual_mm, error.leave_one_out_mm) if error else (None, None)
             rows.append([*("" if mm is None else f"{mm:.1f}" for mm in lengths), error.problem if error else ""])
-        fill_table(self.ui.pairs, ["Error (mm)", "If left out (mm)", "Problem"], rows, 6, numbers)
+        fill_table(self.ui.pairs, [_("Error (mm)"), _("If left out (mm)"), _("Problem")], rows, 6, numbers)
 
     def _show_lists(self, own: tuple[Node, ...]) -> None:
         panes = self.panel.panes()
@@ -158,16 +169,17 @@ class Landmarking(Part):
         if self.ui.placePairs.checked:
             self._prompt(self.pairs or LandmarkPairs.add(*self.scans))
         else:
-            self.leave()
+            self.stop_placing()
 
     def _delete(self) -> None:
         if (pairs := self.pairs) and (row := selected_row(self.ui.pairs)) is not None:
             pairs.delete(pairs.numbers[row])
 
     def _ask_for_lists(self) -> None:
-        question = "Choose the two lists." + (" They replace the pairs that are there." if self.lists else "")
+        replacing = _("Choose the two lists. They replace the pairs that are there.")
+        question = replacing if self.lists else _("Choose the two lists.")
         cells = dialogs.ask_cells(question, ("mri_landmarks", "ct_landmarks"), {})
         if cells and len(cells) == 2:
             self.take(*cells.values())
         elif cells is not None:
-            self.complain("Landmarks are needed on both scans. Choose two lists.")
+            self.complain(_("Landmarks are needed on both scans. Choose two lists."))

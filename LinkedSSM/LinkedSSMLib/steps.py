@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import ClassVar
+
+from slicer.i18n import tr as _
 
 from LinkedSSMLib.fusing import Fusing
 from shapecontour import linked
@@ -19,23 +22,32 @@ from shapecontour.scene.sketch import show_only_in
 from shapecontour.widgets import views
 from shapecontour.widgets.controls import Widget, scroll_to
 from shapecontour.widgets.model import ModelPart, Modes
-from shapecontour.widgets.panel import Panel
-from shapecontour.widgets.part import Part
+from shapecontour.widgets.part import Host, Part
 from shapecontour.widgets.training import TrainingPart
 
 KINDS = ("mri", "fused", "expert", "ct")
+LONGEST_TITLE = 30
 CENTRE_COLOUR = (0.3, 1.0, 0.3)
 
 
 class LinkedModelPart(ModelPart):
-    NO_MODEL = "The shipped MRI model"
+    NO_MODEL = _("The shipped MRI model")
 
     def describe(self, model: Node | None) -> str:
         if not model:
             return ""
         summary = summary_of(model)
-        borrowed = " Its MRI appearance is the shipped model's." * summary["borrowed_appearance"]
-        return f"A model of the kind {summary['kind']}, from {summary['shapes']} patients.{borrowed}"
+        described = _("A model of the kind {kind}, from {count} patients.")
+        borrowed = _("Its MRI appearance is the shipped model's.") if summary["borrowed_appearance"] else ""
+        return f"{described.format(kind=summary['kind'], count=summary['shapes'])} {borrowed}".strip()
+
+    def refresh(self) -> None:
+        model, step = self.parameters.model, self.panel.ui.modelStep
+        if self.changed("used", self.parameters.result) and self.parameters.result:
+            step.collapsed = True
+        name = model.GetName()[:LONGEST_TITLE].replace("&", "&&") if model else self.NO_MODEL
+        step.text = _("3. Model: {name}").format(name=name)
+        super().refresh()
 
     async def modes_of(self, model: Node | None) -> Modes:
         opened = await self.logic.model_of(model)
@@ -45,7 +57,7 @@ class LinkedModelPart(ModelPart):
 class LinkedTraining(TrainingPart):
     ORGANS = (PROSTATE.name,)
 
-    def __init__(self, panel: Panel, into: Widget) -> None:
+    def __init__(self, panel: Host, into: Widget) -> None:
         super().__init__(panel, into)
         self.ui.choices.layout().addWidget(panel.ui.kindChoice)
         self.ui.options.layout().addWidget(panel.ui.appearanceChoice)
@@ -61,10 +73,10 @@ class LinkedTraining(TrainingPart):
 
     def why_not(self, cases: Sequence[Row]) -> str:
         if len(self.parameters.structures) > 1:
-            return "Tick only the prostate under Structures."
-        return "" if len(cases) >= FEWEST_CASES else f"Add at least {FEWEST_CASES} patients."
+            return _("Tick only the prostate under Structures.")
+        return "" if len(cases) >= FEWEST_CASES else _("Add at least {count} patients.").format(count=FEWEST_CASES)
 
-    def train(self, cases: Sequence[Row], structures: Sequence[str]) -> Job[Node]:
+    def train(self, cases: Sequence[Row], structures: Sequence[str], **allowed: bool) -> Job[Node]:
         parameters = self.parameters
         return self.logic.train.job(
             cases,
@@ -72,14 +84,19 @@ class LinkedTraining(TrainingPart):
             appearance=parameters.appearance,
             structure="".join(structures),
             labels=parameters.labels,
-            allow_different_patient=parameters.allow_different_patient,
+            **allowed,
         )
 
 
 class LinkedFitting(Part):
-    def __init__(self, panel: Panel, fusing: Fusing) -> None:
+    REMEDIES: ClassVar[Mapping[str, str]] = {
+        "mri_centre": _('click "On the MRI" under Advanced, and then that place'),
+        "ct_centre": _('click "On the CT" under Advanced, and then that place'),
+    }
+
+    def __init__(self, panel: Host, fusing: Fusing, keep_points: Callable[[Node | None, Node], object]) -> None:
         super().__init__(panel, panel.ui, panel.ui.fitOutcome)
-        self._fusing = fusing
+        self._fusing, self._keep_points = fusing, keep_points
         self._selectors = {"mri": self.ui.mri, "ct": self.ui.ct, "planning_mri": self.ui.planningMri}
         self._centre_buttons = {"mri": self.ui.mriCentre, "ct": self.ui.ctCentre}
         for name, selector in self._selectors.items():
@@ -87,8 +104,7 @@ class LinkedFitting(Part):
         self.bind(self.ui.method, "method", linked.METHODS)
         self.bind(self.ui.route, "route", ("", *linked.ROUTES))
         self.bind(self.ui.pace, "pace")
-        self.bind(self.ui.allowDifferentPatient, "allow_different_patient")
-        self.on_click(self.ui.fit, lambda: panel.start(self, "Contouring", self._contour(), is_fit=True))
+        self.on_click(self.ui.fit, lambda: self.start(_("Contouring"), self._contour, is_fit=True))
         self.on_click(self.ui.clearCentres, self._clear_centres)
         for name, button in self._centre_buttons.items():
             self.on_click(button, partial(self._place_centre, name))
@@ -101,15 +117,21 @@ class LinkedFitting(Part):
             selector.enabled = not self.panel.runner.busy
         for name, button in self._centre_buttons.items():
             button.checked = views.is_placing([self._centre(name)])
-            self.enable(button, "" if getattr(parameters, name) else f"Choose the {name.upper()} in step 1.")
-        self.enable(self.ui.clearCentres, "" if any(map(self._centre, self._centre_buttons)) else "No centre is set.")
-        reason = "" if parameters.mri else "Load or choose an MRI in step 1."
+            unchosen = _("Choose the {scan} in step 1.").format(scan=name.upper())
+            self.enable(button, "" if getattr(parameters, name) else unchosen)
+        self.enable(
+            self.ui.clearCentres, "" if any(map(self._centre, self._centre_buttons)) else _("No centre is set.")
+        )
+        reason = "" if parameters.mri else _("Load or choose an MRI in step 1.")
+        if parameters.mri and parameters.ct and parameters.transform and self.logic.out_of_date(parameters.transform):
+            reason = _("The fusion is out of date. Fuse the scans again in step 2.")
         if self._is_ct_model:
             has_centre = (centre := self._centre("ct")) and placed(centre)
-            reason = "" if has_centre else "This model needs a CT, and the gland's centre on it: see Advanced."
+            reason = "" if has_centre else _("This model needs a CT, and the gland's centre on it: see Advanced.")
         self.enable(self.ui.fit, reason, is_main=True)
 
     def leave(self) -> None:
+        super().leave()
         views.stop_placing(list(map(self._centre, self._centre_buttons)))
 
     @property
@@ -136,12 +158,12 @@ class LinkedFitting(Part):
             show_only_in(centre, pane.view_ids if pane else [])
             views.start_placing(centre, persistent=False)
 
-    async def _contour(self) -> None:
+    async def _contour(self, **allowed: bool) -> None:
         parameters = self.parameters
         mri = None if self._is_ct_model else parameters.mri
         both = mri and parameters.ct
         if both and not parameters.transform and self._fusing.landmarking.lists:
-            await self._fusing.fuse(with_landmarks=True)
+            await self._fusing.fuse(True, **allowed)
         self.ui.landmarks.collapsed = True
         contours = await self.logic.segment.job(
             mri,
@@ -153,7 +175,8 @@ class LinkedFitting(Part):
             mri_centre=self._centre("mri") if mri else None,
             ct_centre=self._centre("ct"),
             route=(parameters.route or None) if both else None,
-            allow_different_patient=parameters.allow_different_patient,
+            **allowed,
         )
+        self._keep_points(parameters.result, contours.result)
         parameters.result, parameters.transform = contours.result, contours.transform
-        scroll_to(self.ui.fitStep, to_top=True)
+        scroll_to(self.ui.banner, to_top=True)

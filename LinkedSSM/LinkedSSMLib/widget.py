@@ -6,29 +6,33 @@ from pathlib import Path
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from LinkedSSMLib import layout
 from LinkedSSMLib.fusing import Fusing
 from LinkedSSMLib.landmarks import Landmarking
 from LinkedSSMLib.logic import LinkedSSMLogic
+from LinkedSSMLib.nudging import Nudging
+from LinkedSSMLib.scrolling import Scrolling
 from LinkedSSMLib.steps import LinkedFitting, LinkedModelPart, LinkedTraining
 from shapecontour import study
 from shapecontour.linked import CT, MRI
 from shapecontour.scene import samples
 from shapecontour.scene.linked_runs import LinkedNodes, scans_of
 from shapecontour.scene.loading import Loaded, is_axial, says_t2
-from shapecontour.scene.logic import drawn_on
-from shapecontour.scene.nodes import Node
-from shapecontour.scene.volumes import grid_of, modality_of, scans_in, source_of
+from shapecontour.scene.nodes import Node, nodes_of
+from shapecontour.scene.segmentations import drawn_on
+from shapecontour.scene.transforms import TRANSFORM, belongs_to, is_checked
+from shapecontour.scene.volumes import grid_of, modality_of, of_different_patients, scans_in
 from shapecontour.widgets.correction import CorrectionPart
 from shapecontour.widgets.export import ExportPart
 from shapecontour.widgets.loading import LoadPart
 from shapecontour.widgets.panel import Panel
 from shapecontour.widgets.review import ReviewPart
 from shapecontour.widgets.study import StudyPart
-from shapecontour.widgets.views import USUAL_SLICES, Pane
+from shapecontour.widgets.views import SIDE_BY_SIDE, USUAL_SLICES, Pane
 
-ABOUT_STUDY = (
+ABOUT_STUDY = _(
     "Contours each patient with models that have not seen them, and scores that against your contours. The table has "
     "the columns patient, mri and mri_structures, and for the CT also ct and ct_structures."
 )
@@ -42,23 +46,33 @@ class LinkedSSMWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["MR", "CT"], names_labels=False)
         self.landmarking = Landmarking(self)
         self.fusing = Fusing(self, self.landmarking)
+        self.nudging, self.scrolling = Nudging(self), Scrolling(self)
         self.model = LinkedModelPart(self, ui.model)
         self.training = LinkedTraining(self, self.model.ui.training)
-        self.fitting = LinkedFitting(self, self.fusing)
         self.review = ReviewPart(self, ui.review)
         self.correction = CorrectionPart(self, ui.correct, self.review)
-        self.export = ExportPart(self, ui.export)
-        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan)
+        self.fitting = LinkedFitting(self, self.fusing, self.correction.keep_points)
+        self.export = ExportPart(self, ui.export, self.review)
+        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training.REMEDIES)
 
     def pick_inputs(self) -> None:
-        parameters, scans = self.logic.parameters, scans_in(slicer.mrmlScene)
-        for scan in self.newcomers(scans):
-            self._take(scan)
-        if self.fitting.changed("result", result := parameters.result) and result and any(scans_of(result)):
+        """The scans, the fusion and the result follow each other, whichever of them a user chooses."""
+        parameters, scans, new = self.logic.parameters, scans_in(slicer.mrmlScene), self.new_scans()
+        is_first = self.fitting.is_new("result")
+        is_other_result = self.fitting.changed("result", result := parameters.result)
+        if is_other_result and result and any(scans_of(result)):
             parameters.mri, parameters.ct = scans_of(result)
+        for scan in new:
+            self._take(scan)
         chosen = parameters.mri, parameters.ct
-        if self.fitting.changed("scans", chosen) and not (result and scans_of(result) == chosen):
-            parameters.result = next((each for each in self.logic.results()[::-1] if scans_of(each) == chosen), None)
+        are_other_scans = self.fitting.changed("scans", chosen)
+        if are_other_scans and not (result and scans_of(result) == chosen):
+            result = next((each for each in self.logic.results()[::-1] if scans_of(each) == chosen), None)
+            parameters.result = result
+            self.fitting.changed("result", result)
+        is_kept = is_first and not new and parameters.transform
+        if (are_other_scans or (is_other_result and result)) and not is_kept:
+            parameters.transform = LinkedNodes.of(result).transform if result else _latest_fusion(*chosen)
         outlines = self.newcomers([node for scan in scans for node in drawn_on(scan)])
         self.review.pick_reference("reference", parameters.ct or parameters.mri, outlines)
         self.review.pick_reference("mri_reference", parameters.mri, outlines)
@@ -70,12 +84,16 @@ class LinkedSSMWidget(Panel):
             return {CT: Pane(ct)} if ct else {MRI: Pane(mri)}
         on_left = self.landmarking.scans[0] if self.landmarking.is_open else mri
         return {
-            MRI: Pane(on_left, (layout.MRI_VIEW,), layout.MRI_3D, is_alone=False),
-            CT: Pane(ct, (layout.CT_VIEW, layout.FUSION_VIEW, *USUAL_SLICES), layout.CT_3D, is_alone=False),
+            MRI: Pane(on_left, layout.MRI_VIEWS, layout.MRI_3D, is_alone=False),
+            CT: Pane(ct, (*layout.CT_VIEWS, layout.FUSION_VIEW, *USUAL_SLICES), layout.CT_3D, is_alone=False),
         }
 
-    def layout_number(self) -> int:
-        return layout.SIDE_BY_SIDE if len(self.panes()) > 1 else super().layout_number()
+    def layout_number(self) -> int | None:
+        return SIDE_BY_SIDE if len(self.panes()) > 1 else None
+
+    def scans(self) -> list[Node]:
+        parameters = self.logic.parameters
+        return [scan for scan in (parameters.mri, parameters.planning_mri, parameters.ct) if scan]
 
     def reviewed(self) -> list[tuple[Node, Node | None]]:
         parameters = self.logic.parameters
@@ -91,11 +109,11 @@ class LinkedSSMWidget(Panel):
     def _take(self, scan: Node) -> None:
         """Another patient's scan starts afresh. Of a patient's two MRIs, a much wider one is the planning MRI."""
         parameters, modality = self.logic.parameters, modality_of(scan)
+        for role in ("mri", "ct", "planning_mri"):
+            if (chosen := getattr(parameters, role)) and of_different_patients(chosen, scan):
+                setattr(parameters, role, None)
         if modality not in ("CT", "MR"):
             return
-        for role in ("mri", "ct", "planning_mri"):
-            if (chosen := getattr(parameters, role)) and _differ(chosen, scan):
-                setattr(parameters, role, None)
         if modality == "CT":
             parameters.ct = scan
             return
@@ -114,12 +132,12 @@ class LinkedSSMWidget(Panel):
             route=parameters.route or None,
             labels=parameters.labels,
             rois=[("Prostate", name) for name in parameters.structures[:1]],
-            allow_different_patient=parameters.allow_different_patient,
         )
 
 
-def _differ(first: Node, second: Node) -> bool:
-    return len({source_of(first).patient_id, source_of(second).patient_id} - {""}) > 1
+def _latest_fusion(mri: Node | None, ct: Node | None) -> Node | None:
+    made = [node for node in nodes_of(slicer.mrmlScene, TRANSFORM) if is_checked(node)]
+    return next((node for node in made[::-1] if mri and ct and belongs_to(node, mri, ct)), None)
 
 
 def _merit(mri: Node) -> tuple[bool, bool]:

@@ -13,7 +13,7 @@ MODULES = [CHECKOUT / "DistMatchSeg", CHECKOUT / "LinkedSSM"]
 
 def run_slicer(script, *arguments, options=()):
     has_no_display = sys.platform == "linux" and not os.environ.get("DISPLAY") and shutil.which("xvfb-run")
-    display = ["xvfb-run", "-a", "-s", "-screen 0 1500x950x24"] if has_no_display else []
+    display = ["xvfb-run", "-a", "-s", "-screen 0 1920x1080x24"] if has_no_display else []
     slicer = os.path.abspath(shutil.which(os.environ["SLICER"]) or os.environ["SLICER"])
     command = [*display, slicer, "--no-splash", "--testing", *options, "--additional-module-paths", *MODULES]
     # Without settings, Slicer makes a DICOM database in its working folder.

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shapecontour.core.flags import Flag
+from shapecontour.core.patient import check_patient
 from shapecontour.geometry.source import Source
+from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import Landmarks, read_landmarks
 from shapecontour.io.picking import Labels
+from shapecontour.io.provenance import with_flags
 from shapecontour.io.structures import StructureFile, open_structures
+from shapecontour.scene.edits import flags_now
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.markups import POINT_LIST, landmarks_on
 from shapecontour.scene.nodes import Node, require_node
 from shapecontour.scene.parameters import Cell, Row, is_file
-from shapecontour.scene.segmentations import flags_of, segment_names, structures_of, volume_of
+from shapecontour.scene.segmentations import segment_names, source_under, structures_of, volume_of
 from shapecontour.scene.space import Move, frame_of
 from shapecontour.scene.volumes import scan_of
 
@@ -39,15 +45,31 @@ async def case_of(row: Row) -> dict[str, Any]:
     return case
 
 
+def patient_flags(cases: Sequence[Mapping[str, Any]]) -> tuple[Flag, ...]:
+    """Whether the CTs and contours of these cases, as `case_of` gave them, name several patients."""
+    sources = []
+    for case in cases:
+        drawn = open_structures(case["ct_structures"])
+        sources += [read_image(case["ct"], preferred=drawn.references, pixels=False).source, drawn.source]
+        sources += [structure.scan for structure in drawn.held if structure.scan]
+    return check_patient(sources, allow_different=True)
+
+
 async def structures_on(segmentation: Node, volume: Node | None) -> StructureFile:
     """A segmentation's structures in a scan's coordinates, each with its flags and the scan that it was drawn on."""
-    structures = (await structures_of(segmentation, volume)).values()
-    drawn_on = (await scan_of(own)).source if (own := volume_of(segmentation)) else None
+    structures, flags = await structures_of(segmentation, volume), await flags_now(segmentation)
+    drawn_on = (await scan_of(own)).source if (own := volume_of(segmentation)) else source_under(segmentation)
     if drawn_on and not Move(segmentation.GetParentTransformNode(), frame_of(volume)).stays:
         # A user has registered them to this scan.
         drawn_on = replace(drawn_on, frame_of_reference="", series_uid="")
-    held = [replace(each, flags=tuple(flags_of(segmentation)), scan=drawn_on) for each in structures]
+    held = with_flags([replace(each, flags=(), scan=drawn_on) for each in structures.values()], flags)
     return StructureFile(Source(segmentation.GetName()), held=held)
+
+
+async def origin_of(segmentation: Node) -> tuple[bool, bool]:
+    """Whether it holds results that nobody has edited, and whether it is flagged."""
+    structures = await structures_of(segmentation, volume_of(segmentation))
+    return any(each.is_unedited for each in structures.values()), bool(await flags_now(segmentation, structures))
 
 
 async def landmarks_in(points: Cell, scan: Cell | None) -> Landmarks:

@@ -9,26 +9,35 @@ from typing import Any
 import numpy as np
 
 from shapecontour import distmatch
+from shapecontour.core.flags import Flag
+from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
 from shapecontour.errors import InputError, Option, known_as
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.io.picking import Labels
-from shapecontour.scene.cases import case_of
+from shapecontour.io.structures import StructureFile
+from shapecontour.scene import inputs
+from shapecontour.scene.cases import case_of, patient_flags, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.logic import Logic, Target, scan_under
 from shapecontour.scene.markups import Points, points_on
-from shapecontour.scene.models import ModelStore
+from shapecontour.scene.models import ModelStore, summary_of
 from shapecontour.scene.nodes import Node, Scene, linked_node, recall, remember
 from shapecontour.scene.parameters import Cell, DailyParameters
+from shapecontour.scene.planning import Aligner, Planning, planning_on, planning_record
 from shapecontour.scene.review import Review
 from shapecontour.scene.segmentations import (
     Drawing,
     flags_of,
+    is_registered,
     new_segmentation,
     segment_id,
     segment_names,
-    structures_of,
+    set_flags,
+    volume_of,
 )
 from shapecontour.scene.volumes import scan_of
+
+MIXED_PATIENTS = Flag(DIFFERENT_PATIENT, "The model has learned from scans or contours with different patient IDs.")
 
 
 class DailyLogic(Logic):
@@ -38,6 +47,7 @@ class DailyLogic(Logic):
         super().__init__(scene)
         self.parameters = DailyParameters(scene, "DistMatchSeg")
         self.models = ModelStore(self.METHOD, distmatch.save_model, distmatch.load_model, _summary)
+        self._aligner = Aligner()
 
     @one_call
     async def train(
@@ -47,11 +57,13 @@ class DailyLogic(Logic):
         *,
         labels: Labels = None,
         population: bool = False,
+        allow_flagged: bool = False,
         allow_different_patient: bool = False,
     ) -> Node:
         """A model from (CT, structures) pairs of nodes or paths, the planning day first.
 
-        It takes the named `structures`, or else the prostate, rectum and bladder.
+        It takes the named `structures`, or else the prostate, rectum and bladder. Contours that are flagged, out of
+        date or unlike their organs are refused without `allow_flagged`.
         """
         if incomplete := [number for number, case in enumerate(cases, 1) if not all(case)]:
             raise InputError(f"Case {incomplete[0]} lacks its CT or its contours.", "Complete it, or remove it.")
@@ -61,11 +73,15 @@ class DailyLogic(Logic):
             labels=labels,
             rois=[(name.strip(), name) for name in structures],
             population=population,
+            allow_flagged=allow_flagged,
             allow_different_patient=allow_different_patient,
         )
         with known_as("rois", "structures"):
             model = await Work(steps)
-        return await self.models.add(self.scene, model, f"{model.patient_id or 'Daily CT'} model")
+        mixed = await compute(lambda: patient_flags(days)) if allow_different_patient and not population else ()
+        node = await self.models.add(self.scene, model, f"{model.patient_id or 'Daily CT'} model")
+        set_flags(node, [MIXED_PATIENTS] if mixed else [])
+        return node
 
     @one_call
     async def segment(
@@ -73,58 +89,95 @@ class DailyLogic(Logic):
     ) -> Node:
         """A new segmentation of the model's structures on `ct`."""
         run = {"method": method, "modes": modes, "allow_different_patient": allow_different_patient}
-        image = await scan_of(ct)
-        fitted = await Work(distmatch.segment.steps(image, await self.models.model_of(model), **run))  # type: ignore[arg-type]
+        image, made_from = await scan_of(ct), inputs.snapshot(Scan=ct)
+        known = await self.models.model_of(model)
+        fitted = await Work(distmatch.segment.steps(image, known, **run))  # type: ignore[arg-type]
         drawing = await compute(lambda: Drawing.of(fitted.structures, image.grid))
-        to_model = np.linalg.inv(fitted.fit.to_scan)
-        planned = {
-            segment_id(position): (apply_affine(to_model, each.region.centroid) - fitted.shifts[each.name]).tolist()
-            for position, each in enumerate(fitted.structures)
-            if each.name in fitted.shifts
-        }
-        with new_segmentation(ct, f"{ct.GetName()} contours", drawing, fitted.flags) as result:
-            remember(result, "Planning", {"to_model": to_model.tolist(), "centroids": planned})
-            remember(result, "Names", [structure.name for structure in fitted.organs])
+        planning = await compute(lambda: planning_record(fitted))
+        with new_segmentation(ct, f"{ct.GetName()} contours", drawing, [*flags_of(model), *fitted.flags]) as result:
+            remember(result, "Planning", planning)
+            remember(result, "Names", [structure.name for structure in fitted.structures])
+            remember(result, "Fitted", len(fitted.organs))
+            remember(result, "Days", [day.fingerprint for day in known.days])
+            inputs.record(result, made_from)
             self._record(result, model, run, fitted)
         return result
 
     @one_call
-    async def accept(self, result: Node, model: Node | None = None, *, despite_flags: bool = False) -> None:
-        """Add the result, as it is now, to the model that gave it or to `model`."""
-        ct, model = scan_under(result), model or linked_node(result, "Model")
-        if flags_of(result) and not despite_flags:
+    async def accept(
+        self,
+        result: Node,
+        model: Node | None = None,
+        *,
+        despite_flags: bool = False,
+        allow_different_patient: bool = False,
+    ) -> None:
+        """Add the result, as it is now, to the model that gave it or to `model`. One that is out of date never is."""
+        ct, model, review = scan_under(result), model or linked_node(result, "Model"), await self.review.job(result)
+        inputs.require_current(review.flags, "Contour the scan again.")
+        if review.flags and not despite_flags:
             raise InputError(
-                f"{result.GetName()} is flagged: {' '.join(flags_of(result))}",
-                "Check it.",
+                f"{result.GetName()} is flagged: {' '.join(review.flags)}",
+                "If it is wrong, the model learns the mistake, so check it.",
                 Option("despite_flags", "accept it if it is right"),
             )
-        known, image, held = await self.models.model_of(model), await scan_of(ct), await structures_of(result, ct)
+        known, image = await self.models.model_of(model), await scan_of(ct)
         names = {segment_id(position): name for position, name in enumerate(recall(result, "Names", []))}
-        day = distmatch.Case(image, [replace(each, name=names.get(key, each.name)) for key, each in held.items()])
-        any_patient = recall(result, "Run", {}).get("allow_different_patient", False)
-        await self.models.update(
-            model,
-            await Work(
-                distmatch.train.steps([day], known, allow_flagged=despite_flags, allow_different_patient=any_patient)
-            ),
+        held = [
+            replace(each.structure, name=names.get(key, each.structure.name)) for key, each in review.findings.items()
+        ]
+        was_allowed = model is linked_node(result, "Model") and recall(result, "Run", {}).get("allow_different_patient")
+        steps = distmatch.train.steps(
+            [distmatch.Case(image, held)],
+            known,
+            allow_flagged=despite_flags,
+            allow_different_patient=bool(allow_different_patient or was_allowed),
         )
+        with known_as("allow_flagged", "despite_flags"):
+            await self.models.update(model, await Work(steps))
+        if check_patient([known.source, image.source], allow_different=True):
+            set_flags(model, [MIXED_PATIENTS])
 
     @one_call
     async def remove_day(self, model: Node, number: int) -> None:
         """Days count from 1."""
         await self.models.update(model, (await self.models.model_of(model)).without_day(number))
 
+    @one_call
+    async def planning(self, result: Node) -> Planning:
+        """The planning day as it lies on the result's scan, aligned on bone."""
+        inputs.require_current(self.out_of_date(result), "Contour the scan again.")
+        return await planning_on(result, await self.models.model_of(_model_of(result)))
+
     def targets(self, result: Node) -> list[Target]:
         present = segment_names(result)
         return [
             Target(name, present[key], result, key)
-            for position, name in enumerate(recall(result, "Names", []))
+            for position, name in enumerate(recall(result, "Names", [])[: recall(result, "Fitted")])
             if (key := segment_id(position)) in present
         ]
 
+    def _changes(self, node: Node) -> list[str]:
+        """A day that is added makes no result wrong, but one is taken out because it was."""
+        model = linked_node(node, "Model")
+        if model and set(recall(node, "Days", [])) - {day["fingerprint"] for day in summary_of(model)["days"]}:
+            return [f"{node.GetName()} was fitted with a day that has since been taken out of the model."]
+        return []
+
+    async def _reference(self, reference: Node, result: Node) -> tuple[StructureFile, list[str]]:
+        """Another day's contours are aligned on bone, unless a user has put them under a transform of their own."""
+        other = volume_of(reference)
+        if other in (None, scan_under(result)) or is_registered(reference) or not recall(result, "Planning"):
+            return await super()._reference(reference, result)
+        drawn, model = await structures_on(reference, other), await self.models.model_of(_model_of(result))
+        aligned = await self._aligner.onto(result, drawn, other, model)
+        return aligned, [f"{reference.GetName()} is of another day, aligned on bone: it shows change, not error."]
+
     async def _fit_again(self, result: Node, model: Node | None) -> distmatch.DailyResult:
-        image = await scan_of(scan_under(result))
-        return await Work(distmatch.segment.steps(image, await self.models.model_of(model), **recall(result, "Run")))
+        """With the days that the model had then, since it may have learned from this very result."""
+        image, known = await scan_of(scan_under(result)), await self.models.model_of(_model_of(result))
+        days = tuple(day for day in known.days if day.fingerprint in recall(result, "Days"))
+        return await Work(distmatch.segment.steps(image, replace(known, days=days), **recall(result, "Run")))
 
     async def _corrected(
         self, result: Node, fitted: distmatch.DailyResult, points: Mapping[str, Points]
@@ -132,15 +185,26 @@ class DailyLogic(Logic):
         ct = scan_under(result)
         on_scan = {name: points_on(given, ct) for name, given in points.items()}
         grid, corrected = (await scan_of(ct)).grid, await Work(distmatch.correct.steps(fitted, on_scan), (result,))
-        return [(result, await compute(lambda: Drawing.of(corrected.structures, grid)), corrected.flags)]
+        flags = [*(flag for flag in flags_of(result) if flag == MIXED_PATIENTS), *corrected.flags]
+        return [(result, await compute(lambda: Drawing.of(corrected.structures, grid)), flags)]
 
     async def _annotated(self, result: Node, review: Review) -> Review:
         planning, findings = recall(result, "Planning", {"centroids": {}}), dict(review.findings)
-        for key, planned in planning["centroids"].items():
+        # Once the scan has moved, the alignment no longer holds.
+        for key, planned in () if inputs.changes(result) else planning["centroids"].items():
             if key in findings and findings[key].volume_cc:
                 today = apply_affine(np.array(planning["to_model"]), findings[key].structure.region.centroid)
-                findings[key] = replace(findings[key], shift=today - planned)
+                volume = planning.get("volumes", {}).get(key)
+                findings[key] = replace(findings[key], shift=today - planned, planned_cc=volume)
         return replace(review, findings=findings)
+
+
+def _model_of(result: Node) -> Node:
+    if not (model := linked_node(result, "Model")):
+        raise InputError(
+            f"The model that gave {result.GetName()} has been deleted.", "Load it, and contour the scan again."
+        )
+    return model
 
 
 def _summary(model: distmatch.Model) -> dict[str, Any]:

@@ -16,17 +16,20 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import read_structures
 from shapecontour.linked import CT, MRI
+from shapecontour.scene import inputs
 from shapecontour.scene.cases import case_of, pairs_in, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.linked_runs import LinkedNodes, scans_of, shown_together
-from shapecontour.scene.logic import RESULT_ATTRIBUTE, Logic, Target, scan_under
+from shapecontour.scene.logic import Logic, Target, scan_under
 from shapecontour.scene.markups import Points, points_on
-from shapecontour.scene.models import ModelStore
+from shapecontour.scene.models import ModelStore, digest_of
 from shapecontour.scene.nodes import Node, Scene, link, linked_node, recall, remember
 from shapecontour.scene.parameters import Cell, LinkedParameters, Row
 from shapecontour.scene.review import Review
 from shapecontour.scene.segmentations import (
+    RESULT_ATTRIBUTE,
     Drawing,
+    automatic_structures,
     flags_of,
     new_segmentation,
     segment_id,
@@ -73,8 +76,9 @@ class LinkedLogic(Logic):
             refine=refine,
             allow_different_patient=allow_different_patient,
         )
+        made_from = _fusion_inputs(mri, ct, planning_mri, landmarks)
         fused = await Work(steps)
-        return await add_fusion(fused.transform, mri, ct, fused.flags)
+        return await add_fusion(fused.transform, mri, ct, fused.flags, made_from)
 
     @one_call
     async def segment(
@@ -99,11 +103,15 @@ class LinkedLogic(Logic):
             "planning_mri": await _scan(planning_mri),
             "landmarks": await pairs_in(landmarks, planning_mri or mri, ct),
         }
-        fitted, scans = await self._fit(mri, ct, model, transform, run | centres | through)
+        scans = {MRI: await _scan(mri), CT: await _scan(ct)}
+        fused_from, placed = _fusion_inputs(mri, ct, planning_mri, landmarks), inputs.Placed(transform, ct)
+        made_from = {MRI: inputs.snapshot(Scan=mri), CT: inputs.snapshot(Scan=ct, MRI=mri, Fusion=ct and placed)}
+        fitted = await self._fit(mri, ct, model, transform, run | centres | through)
         drawings = await compute(lambda: _drawings(fitted, scans))
         if mri and ct and fitted.transform is not None and not transform:
             own = [flag for flag in fitted.flags if flag not in fitted.mri_flags]
-            transform = await add_fusion(fitted.transform, mri, ct, own)
+            transform = await add_fusion(fitted.transform, mri, ct, own, fused_from)
+            made_from[CT] |= inputs.snapshot(Fusion=inputs.Placed(transform, ct))
         flags, nodes = _flags(fitted, transform), dict[str, Node]()
         for name, volume in ((MRI, mri), (CT, ct)):
             if not volume:
@@ -111,6 +119,7 @@ class LinkedLogic(Logic):
             with new_segmentation(volume, f"{volume.GetName()} prostate", drawings[name], flags[name]) as node:
                 remember(node, "Scan", name)
                 remember(node, "Seconds", fitted.seconds)
+                inputs.record(node, made_from[name])
                 if name == CT:
                     remember(node, "Fused", transform is not None)
                     for role, other in ((MRI, nodes.get(MRI)), ("MRIScan", mri), ("Fusion", transform)):
@@ -127,6 +136,9 @@ class LinkedLogic(Logic):
         """A new segmentation on the CT, of any that lies on the MRI."""
         images, mapping = (await scan_of(mri), await scan_of(ct)), await transform_of(transform, mri, ct)
         drawn = await structures_on(segmentation, mri)
+        made_from = inputs.snapshot(
+            Scan=ct, MRI=mri, Fusion=inputs.Placed(transform, ct), Contours=inputs.Placed(segmentation, mri)
+        )
         structures = read_structures(drawn, images[0], allow_different_patient=allow_different_patient)
         gland = fusion.find_gland(structures)
         checked = await Work(
@@ -136,10 +148,13 @@ class LinkedLogic(Logic):
         )
         carried = await compute(lambda: fusion.carry_structures(structures, checked, *images), "Carrying the contours")
         drawing = await compute(lambda: Drawing.of(carried.structures, images[1].grid))
-        flags = as_flags(flags_of(segmentation), flags_of(transform), carried.flags)
+        flags = as_flags(flags_of(transform), carried.flags)
         with new_segmentation(ct, f"{segmentation.GetName()} on CT", drawing, flags) as result:
             remember(result, "Seconds", carried.seconds)
+            remember(result, "Names", [structure.name for structure in carried.structures])
             link(result, "MRIScan", mri)
+            link(result, "Fusion", transform)
+            inputs.record(result, made_from)
             result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         return result
 
@@ -152,6 +167,7 @@ class LinkedLogic(Logic):
         appearance: str = "auto",
         structure: str = "",
         labels: Labels = None,
+        allow_flagged: bool = False,
         allow_different_patient: bool = False,
     ) -> Node:
         """A model from cases that give a node or a path for the columns of a cohort table that `kind` needs."""
@@ -161,6 +177,7 @@ class LinkedLogic(Logic):
             appearance=appearance,
             labels=labels,
             rois=[(PROSTATE.name, structure)] if structure else [],
+            allow_flagged=allow_flagged,
             allow_different_patient=allow_different_patient,
         )
         model = await Work(steps)
@@ -184,20 +201,36 @@ class LinkedLogic(Logic):
 
     async def _fit(
         self, mri: Node | None, ct: Node | None, model: Node | None, transform: Node | None, options: Mapping[str, Any]
-    ) -> tuple[linked.Segmentation, dict[str, Image | None]]:
+    ) -> linked.Segmentation:
         scans = {MRI: await _scan(mri), CT: await _scan(ct)}
         if transform and not (mri and ct):
             raise InputError("A transform needs both an MRI and a CT.", "Choose both, or no transform.")
         mapping = await transform_of(transform, mri, ct) if transform else None
         steps = linked.segment.steps(scans[MRI], scans[CT], await self.model_of(model), transform=mapping, **options)
         is_placed_last = mri and ct and not transform and options["ct_centre"] is None
-        return await Work(shown_together(steps) if is_placed_last else steps), scans
+        return await Work(shown_together(steps) if is_placed_last else steps)
+
+    def _changes(self, node: Node) -> list[str]:
+        """The panel shows the chosen fusion, so the result beside it must be that fusion's."""
+        own, chosen = linked_node(node, "Fusion"), self.parameters.transform
+        if node is self.parameters.result and recall(node, "Scan") != MRI and chosen and chosen is not own:
+            return [f"{node.GetName()} was not made with the fusion that is chosen now, {chosen.GetName()}."]
+        return []
 
     async def _fit_again(self, result: Node, model: Node | None) -> linked.Segmentation:
         contours = LinkedNodes.of(result)
         if recall(result, "Fused") and not contours.transform:
             raise InputError(f"The fusion of {result.GetName()} has been deleted.", "Contour the scans again.")
-        return (await self._fit(*scans_of(result), model, contours.transform, recall(result, "Run")))[0]
+        if recall(result, "Digest") != digest_of(model):
+            raise InputError(f"The model that gave {result.GetName()} has been deleted.", "Contour the scans again.")
+        again = await self._fit(*scans_of(result), model, contours.transform, recall(result, "Run"))
+        first = contours.mri if again.mri else contours.ct
+        if not (first and (gland := (await automatic_structures(first)).get(segment_id(0)))):
+            return again
+        # A later release may fit otherwise, and a point must still change only what is near it.
+        assert gland.uncertainty is not None
+        fit = replace(again.outcome.fit, surface=gland.region.surface(), uncertainty=gland.uncertainty)
+        return replace(again, outcome=replace(again.outcome, fit=fit))
 
     async def _corrected(
         self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]
@@ -211,7 +244,8 @@ class LinkedLogic(Logic):
         steps = linked.correct.steps(fitted, given.get(MRI, ()), given.get(CT, ()))
         corrected = await Work(steps, tuple(nodes.values()))
         drawings = await compute(lambda: _drawings(corrected, scans))
-        return [(node, drawings[name], flags_of(node)) for name, node in nodes.items()]
+        flags = _flags(corrected, contours.transform)
+        return [(node, drawings[name], flags[name]) for name, node in nodes.items()]
 
     async def _annotated(self, result: Node, review: Review) -> Review:
         on_mri = linked_node(result, MRI)
@@ -222,6 +256,19 @@ class LinkedLogic(Logic):
 
 async def _scan(volume: Node | None) -> Image | None:
     return await scan_of(volume) if volume else None
+
+
+def _fusion_inputs(
+    mri: Node | None, ct: Node | None, planning_mri: Node | None, landmarks: tuple[Cell, Cell] | None
+) -> inputs.Snapshot:
+    on_mri, on_ct = landmarks or (None, None)
+    return inputs.snapshot(
+        MRI=mri,
+        CT=ct,
+        PlanningMRI=planning_mri,
+        MRILandmarks=inputs.Placed(on_mri, planning_mri or mri),
+        CTLandmarks=inputs.Placed(on_ct, ct),
+    )
 
 
 def _centre(given: Points | None, volume: Node | None) -> list[float] | None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from shapecontour.core.checks import FEWEST_SLICES
+from shapecontour.core.flags import as_flags
+from shapecontour.core.patient import check_patient
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours import Contours
@@ -17,29 +20,38 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import headers_in, is_dicom, read_header
 from shapecontour.io.dicom.series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series
-from shapecontour.io.picking import Labels
-from shapecontour.io.structures import LABEL_MAP, StructureFile, open_structures, read_structures
+from shapecontour.io.structures import LABEL_MAP, StructureFile, open_structures
 from shapecontour.io.text import require_file
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.nodes import Node, Scene, remember
-from shapecontour.scene.segmentations import Drawing, new_segmentation, segment_id
-from shapecontour.scene.volumes import add_volume, scan_of
+from shapecontour.scene.nodes import Node, Scene, recall, remember
+from shapecontour.scene.segmentations import (
+    Drawing,
+    drawn_on,
+    new_segmentation,
+    segment_id,
+)
+from shapecontour.scene.volumes import add_volume, copies_of, has_files, remember_source, scan_of
 
 MOST_LABELS = 64
+Reader: TypeAlias = Callable[[StructureFile, Image], list[Structure]]
+"""`read_structures`, with the options of the call."""
 
 
 @dataclass(frozen=True, eq=False)
 class Folder:
     """What a DICOM folder holds."""
 
+    path: Path
     series: Sequence[Series]
     """By date."""
     structure_sets: Sequence[StructureFile]
     notes: Sequence[str]
 
     @classmethod
-    def at(cls, path: Path) -> Folder:
-        if not path.is_dir():
+    def at(cls, path: Path | str | Folder) -> Folder:
+        if isinstance(path, Folder):
+            return path
+        if not (path := Path(path)).is_dir():
             raise InputError(f"{path} is not a folder.", "Choose the folder that holds the DICOM files.")
         headers = headers_in(path)
         found = group_series(headers, str(path)) or [find_series(path)]
@@ -49,7 +61,7 @@ class Folder:
                 structure_sets += [open_structures(header.path)] if header.modality == "RTSTRUCT" else []
             except InputError as error:
                 notes.append(str(error))
-        folder = cls(sorted(found, key=lambda series: series.first.date), structure_sets, notes)
+        folder = cls(path, sorted(found, key=lambda series: series.first.date), structure_sets, notes)
         matched = [file for series in found for file in folder.drawn_on(series)]
         notes += [
             f"{file.path} was left out: it was not drawn on any one scan of this folder."
@@ -57,6 +69,12 @@ class Folder:
             if file not in matched
         ]
         return folder
+
+    def named(self, wanted: Sequence[str]) -> list[Series]:
+        """The series of these numbers or UIDs; all of them if none is named."""
+        uids = [series.first.series_uid for series in self.series]
+        chosen = [one if one in uids else find_series(self.path, str(one)).first.series_uid for one in wanted]
+        return [series for series in self.series if not wanted or series.first.series_uid in chosen]
 
     def drawn_on(self, series: Series) -> list[StructureFile]:
         return [file for file in self.structure_sets if referenced(self.series, file.references) == [series]]
@@ -81,6 +99,17 @@ class Loaded:
     volumes: list[Node]
     segmentations: list[Node]
     notes: list[str]
+    refusals: list[InputError] = field(default_factory=list)
+    """Those of the notes that say why something was not loaded."""
+
+    def add_structures(self, segmentation: Node) -> None:
+        """With notes on what reading it skipped or filled in, and on where it came from."""
+        self.segmentations.append(segmentation)
+        self.notes.extend(recall(segmentation, "Remarks"))
+
+    def add_refusal(self, error: InputError) -> None:
+        self.refusals.append(error)
+        self.notes.append(str(error))
 
 
 def is_axial(slice_normal: np.ndarray) -> bool:
@@ -104,7 +133,7 @@ def structures_at(path: Path) -> StructureFile | None:
     return None if is_scan else file
 
 
-async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], allow_different_patient: bool) -> Loaded:
+async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], read: Reader) -> Loaded:
     """Each series with its structure sets. What is refused among several is named in the notes, and the rest loads."""
     loaded = Loaded([], [], list(folder.notes))
     for number, series in enumerate(chosen, 1):
@@ -114,39 +143,46 @@ async def load_series(scene: Scene, folder: Folder, chosen: Sequence[Series], al
         except InputError as error:
             if len(chosen) == 1:
                 raise
-            loaded.notes.append(str(error))
+            loaded.add_refusal(error)
             continue
-        loaded.volumes.append(volume := await add_volume(scene, image, _name_of(image, series.first.description)))
+        if volume := _found_again(scene, image):
+            loaded.notes.append(f"{volume.GetName()} was in the scene already, and now uses these files.")
+        volume = volume or await add_volume(scene, image, _name_of(image, series.first.description))
+        loaded.volumes.append(volume)
         loaded.notes.extend(f"{volume.GetName()}: {note}" for note in image.source.notes)
-        for file in folder.drawn_on(series):
+        for file in [] if drawn_on(volume) else folder.drawn_on(series):
             try:
-                segmentation, notes = await _add_structures(file, volume, image, None, allow_different_patient)
-                loaded.segmentations.append(segmentation)
-                loaded.notes.extend(notes)
+                loaded.add_structures(await _add_structures(file, volume, image, read))
             except InputError as error:
-                loaded.notes.append(str(error))
+                loaded.add_refusal(error)
     return loaded
 
 
 async def load_scan(scene: Scene, path: Path, series: str | None = None) -> Node:
     image = await compute(lambda: read_image(path, series), f"Reading {path.name}")
-    return await add_volume(scene, image, _name_of(image) if image.source.series_uid else _stem(path))
+    name = _name_of(image) if image.source.series_uid else _stem(path)
+    return _found_again(scene, image) or await add_volume(scene, image, name)
 
 
-async def load_structures(
-    path: Path, volume: Node, labels: Labels = None, allow_different_patient: bool = False
-) -> tuple[Node, list[str]]:
-    """A segmentation on the scan's grid, and notes on what reading it skipped or filled in."""
+def _found_again(scene: Scene, image: Image) -> Node | None:
+    """The volume of this series whose files have gone, which takes these in their place and so keeps its results."""
+    for volume in copies_of(image.source, image.grid, scene):
+        if not has_files(volume):
+            remember_source(volume, image.source)
+            return volume
+    return None
+
+
+async def load_structures(path: Path, volume: Node, read: Reader) -> Node:
+    """A segmentation on the scan's grid."""
     image = await scan_of(volume)
     file = await compute(lambda: open_structures(path), f"Reading {path.name}")
-    return await _add_structures(file, volume, image, labels, allow_different_patient)
+    return await _add_structures(file, volume, image, read)
 
 
-async def _add_structures(
-    file: StructureFile, volume: Node, image: Image, labels: Labels, allow_different_patient: bool
-) -> tuple[Node, list[str]]:
+async def _add_structures(file: StructureFile, volume: Node, image: Image, read: Reader) -> Node:
     def drawn() -> tuple[list[Structure], Drawing]:
-        found = read_structures(file, image, labels, allow_different_patient=allow_different_patient)
+        found = read(file, image)
         structures = [_emptied_if_off(structure, image) for structure in found]
         if all(structure.region.is_empty for structure in structures):
             raise InputError(
@@ -157,10 +193,14 @@ async def _add_structures(
     volume_name = volume.GetName()
     structures, drawing = await compute(drawn, f"Filling the contours of {file.path.name}", (volume,))
     name = f"{volume_name} structures" if file.contours else _stem(file.path)
-    with new_segmentation(volume, name, drawing, file.flags) as segmentation:
+    flags = as_flags(file.flags, *(each.flags for each in structures), check_patient([file.source, image.source], True))
+    with new_segmentation(volume, name, drawing, flags) as segmentation:
         remember(segmentation, "Notes", {segment_id(n): each.notes for n, each in enumerate(structures) if each.notes})
-    notes = [note for structure in structures for note in structure.notes]
-    return segmentation, notes + [f"{name} was saved with a reason to check it: {flag}" for flag in file.flags]
+    remarks = [note for structure in structures for note in structure.notes]
+    if unedited := [structure.name for structure in structures if structure.is_unedited]:
+        remarks.append(f"{name} holds automatic contours that nobody has edited: {', '.join(unedited)}.")
+    remember(segmentation, "Remarks", remarks + [f"{name} has a reason to be checked: {flag}" for flag in flags])
+    return segmentation
 
 
 def _emptied_if_off(structure: Structure, image: Image) -> Structure:

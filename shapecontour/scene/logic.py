@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from shapecontour.core.flags import Flag
-from shapecontour.errors import InputError
+from shapecontour.core.flags import Flag, as_flags
+from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom.series import find_series
-from shapecontour.io.picking import Labels
-from shapecontour.io.structures import RTSTRUCT, output_format, read_structures, write_structures
-from shapecontour.scene import loading
+from shapecontour.io.picking import Labels, closest_named
+from shapecontour.io.structures import RTSTRUCT, StructureFile, output_format, read_structures, write_structures
+from shapecontour.scene import inputs, loading
 from shapecontour.scene.cases import structures_on
+from shapecontour.scene.edits import flags_now
 from shapecontour.scene.jobs import compute, one_call
 from shapecontour.scene.markups import Points
 from shapecontour.scene.models import ModelStore, digest_of
-from shapecontour.scene.nodes import PREFIX, Node, Scene, link, linked_node, nodes_of, recall, remember, require_node
-from shapecontour.scene.review import Finding, Review, compared
+from shapecontour.scene.nodes import Node, Scene, link, linked_node, nodes_of, recall, remember, require_node
+from shapecontour.scene.review import Review, compared, findings_of
 from shapecontour.scene.segmentations import (
+    RESULT_ATTRIBUTE,
     SEGMENTATION,
     Drawing,
     flags_of,
     replace_segments,
     segment_names,
-    segmentations_on,
     structures_of,
     unedited,
     volume_of,
 )
+from shapecontour.scene.upgrading import upgrade
 from shapecontour.scene.volumes import scan_of
-
-RESULT_ATTRIBUTE = PREFIX + "Result"
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,17 @@ class Logic:
 
     @one_call
     async def load_folder(
-        self, folder: Path | str, series: Sequence[str] = (), *, allow_different_patient: bool = False
+        self,
+        folder: Path | str | loading.Folder,
+        series: Sequence[str] = (),
+        *,
+        allow_different_patient: bool = False,
     ) -> loading.Loaded:
         """Every DICOM series of a folder, or those of these numbers or UIDs, each with its RTSTRUCTs."""
-        held = await compute(lambda: loading.Folder.at(Path(folder)), "Looking through the folder")
-        wanted = await compute(lambda: [find_series(Path(folder), str(one)).first.series_uid for one in series])
-        chosen = [each for each in held.series if not series or each.first.series_uid in wanted]
-        return await loading.load_series(self.scene, held, chosen, allow_different_patient)
+        held = await compute(lambda: loading.Folder.at(folder), "Looking through the folder")
+        chosen = await compute(lambda: held.named(series))
+        read = partial(read_structures, allow_different_patient=allow_different_patient)
+        return await loading.load_series(self.scene, held, chosen, read)
 
     @one_call
     async def load_scan(self, path: Path | str, series: str | None = None) -> Node:
@@ -74,7 +78,8 @@ class Logic:
         self, path: Path | str, volume: Node, labels: Labels = None, *, allow_different_patient: bool = False
     ) -> Node:
         """An RTSTRUCT, a .seg.nrrd or a plain label map that was drawn on `volume`."""
-        return (await loading.load_structures(Path(path), volume, labels, allow_different_patient))[0]
+        read = partial(read_structures, labels=labels, allow_different_patient=allow_different_patient)
+        return await loading.load_structures(Path(path), volume, read)
 
     @one_call
     async def load_model(self, path: Path | str) -> Node:
@@ -90,33 +95,57 @@ class Logic:
     ) -> Review:
         """The volumes and flags of a result as it is now, and its agreement with a reference segmentation."""
         volume = scan_under(result)
-        structures = await structures_of(result, volume)
-        findings = await compute(
-            lambda: {key: Finding(each, each.region.volume_cc) for key, each in structures.items()}
-        )
-        notes: list[str] = []
+        structures, marks = await structures_of(result, volume), recall(result, "Reviewed", {})
+        findings, notes = await compute(lambda: findings_of(structures, marks)), list[str]()
+        flags = as_flags(self.out_of_date(result), await flags_now(result, structures))
         if reference:
             image, where = await scan_of(volume), (result.GetName(), reference.GetName())
-            drawn = await structures_on(reference, volume)
+            drawn, notes = await self._reference(reference, result)
             references = read_structures(drawn, image, allow_different_patient=allow_different_patient)
-            findings, notes = await compute(lambda: compared(structures, references, image.grid, where), "Measuring")
-            if (drawn_for := volume_of(reference)) and drawn_for is not volume:
-                notes.insert(0, f"{where[1]} was drawn on another scan, {drawn_for.GetName()}.")
-        return await self._annotated(result, Review(findings, flags_of(result), notes))
+            findings, remarks = await compute(lambda: compared(findings, references, image.grid, where), "Measuring")
+            notes += remarks
+        review = await self._annotated(result, Review(findings, list(flags), notes))
+        if written := recall(result, "Exported"):
+            is_current = written["state"] == review.state_of(written["segments"])
+            return replace(review, exported=Path(written["path"]), is_exported=is_current)
+        return review
 
     @one_call
     async def export(
-        self, result: Node, path: Path | str, *, labels: Labels = None, overwrite: bool = False
+        self,
+        result: Node,
+        path: Path | str,
+        *,
+        structures: Sequence[str] | None = None,
+        label: str | None = None,
+        labels: Labels = None,
+        overwrite: bool = False,
+        allow_out_of_date: bool = False,
     ) -> list[str]:
-        """Write the segmentation as it is now, with its flags. The ending picks the format. Returns notes."""
-        volume, flags = scan_under(result), (await self._annotated(result, Review({}, flags_of(result)))).flags
-        image, structures = await scan_of(volume), list((await structures_of(result, volume)).values())
+        """Write the segmentation as it is now, with its flags. The ending picks the format. Returns notes.
+
+        `structures` names those to write, and `label` is an RTSTRUCT's. A result that is out of date is refused, or
+        with `allow_out_of_date` written with that flag.
+        """
+        review, image = await self.review.job(result), await scan_of(scan_under(result))
         if output_format(Path(path)) == RTSTRUCT:
             _require_original_slices(image)
+        if not allow_out_of_date:
+            way_out = Option("allow_out_of_date", "write it with that flag")
+            inputs.require_current(review.flags, "Make it again.", way_out)
+        keys = None if structures is None else [key for name in structures for key in _keys_named(review, name)]
+        chosen = [
+            replace(each.structure, flags=()) for key, each in review.findings.items() if keys is None or key in keys
+        ]
+        flags = review.flags_on(keys)
         notes = await compute(
-            lambda: write_structures(structures, image, Path(path), labels=labels, flags=flags, overwrite=overwrite),
+            lambda: write_structures(
+                chosen, image, Path(path), labels=labels, flags=flags, label=label, overwrite=overwrite
+            ),
             f"Writing {Path(path).name}",
         )
+        written = {"path": str(Path(path).absolute()), "segments": keys, "state": review.state_of(keys)}
+        remember(result, "Exported", written)
         return [*notes, f"{result.GetName()} is flagged: {' '.join(flags)}"] if flags else notes
 
     @one_call
@@ -129,26 +158,31 @@ class Logic:
         scan_under(result)
         if recall(result, "Run") is None:
             raise InputError(f"{result.GetName()} was not fitted by this module.", "Change it in the Segment Editor.")
+        inputs.require_current(self.out_of_date(result), "Contour the scan again.")
         if self._fitted[0] is not result:
-            if recall(result, "Digest") != digest_of(model := linked_node(result, "Model")):
-                raise InputError(
-                    f"The model has changed or gone since {result.GetName()} was fitted.",
-                    "Contour the scan again, or change this result in the Segment Editor.",
-                )
-            self._fitted = result, await self._fit_again(result, model)
+            self._fitted = result, await self._fit_again(result, linked_node(result, "Model"))
         notes = []
         changes = await self._corrected(result, self._fitted[1], points)
         untouched = [await unedited(segmentation) for segmentation, _, _ in changes]
         for (segmentation, drawing, flags), kept in zip(changes, untouched, strict=True):
             names = segment_names(segmentation)
             notes += [f"{names[key]} was edited by hand, so it stays as it is." for key in names if key not in kept]
-            earlier = flags_of(segmentation) if len(kept) < len(names) else []
-            replace_segments(segmentation, drawing, kept, list(dict.fromkeys([*earlier, *flags])))
+            by_hand = {name for key, name in names.items() if key not in kept}
+            earlier = [flag for flag in flags_of(segmentation) if flag.structure in by_hand]
+            replace_segments(segmentation, drawing, kept, as_flags(earlier, flags))
         return notes
 
-    def flags(self, node: Node) -> list[Flag]:
-        """The reasons to check a result or a fusion; empty when there are none."""
-        return flags_of(node)
+    @one_call
+    async def flags(self, node: Node) -> list[Flag]:
+        """The reasons to check a result or a fusion as it is now; empty when there are none."""
+        if node.IsA(SEGMENTATION) and volume_of(node):
+            return list((await self.review.job(node)).flags)
+        return [*self.out_of_date(node), *flags_of(node)]
+
+    def out_of_date(self, node: Node) -> list[Flag]:
+        """Those of its flags that say what has changed since it was made. This is quick."""
+        upgrade(self.scene)
+        return inputs.out_of_date([*inputs.changes(node), *self._changes(node)])
 
     def results(self) -> list[Node]:
         return [
@@ -171,6 +205,16 @@ class Logic:
         result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         self._fitted = result, fitted
 
+    def _changes(self, node: Node) -> list[str]:
+        """What else outdates a node in this module."""
+        raise NotImplementedError
+
+    async def _reference(self, reference: Node, result: Node) -> tuple[StructureFile, list[str]]:
+        """The structures to measure a result against, on its scan, and notes."""
+        drawn_for, volume = volume_of(reference), scan_under(result)
+        notes = [f"{reference.GetName()} was drawn on another scan."] if drawn_for not in (None, volume) else []
+        return await structures_on(reference, volume), notes
+
     async def _fit_again(self, result: Node, model: Node | None) -> Any:
         raise NotImplementedError
 
@@ -191,14 +235,11 @@ def scan_under(result: Node) -> Node:
     return volume
 
 
-def is_fitted(segmentation: Node) -> bool:
-    """Whether a job made it, as opposed to a user or a file."""
-    return recall(segmentation, "Seconds") is not None
-
-
-def drawn_on(volume: Node) -> list[Node]:
-    """The scan's segmentations that came from a user or a file."""
-    return [node for node in segmentations_on(volume) if segment_names(node) and not is_fitted(node)]
+def _keys_named(review: Review, name: str) -> list[str]:
+    structures = [finding.structure for finding in review.findings.values()]
+    if not (found := closest_named(structures, name)):
+        raise InputError(f"There is no structure {name}.", f"Choose among {', '.join(s.name for s in structures)}.")
+    return [key for key, finding in review.findings.items() if finding.structure in found]
 
 
 def _require_original_slices(image: Image) -> None:

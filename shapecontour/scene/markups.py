@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from shapecontour.io.landmarks import Landmarks
 from shapecontour.scene import space
+from shapecontour.scene.hierarchy import file_beside
 from shapecontour.scene.nodes import Node, new_node
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
@@ -53,6 +54,7 @@ def add_point_list(volume: Node, name: str, colour: Sequence[float], labelled: b
     markups.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     scene.AddNode(markups)
     space.anchor(markups, volume)
+    file_beside(markups, volume)
     return markups
 
 

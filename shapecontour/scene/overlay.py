@@ -1,13 +1,15 @@
-"""A copy of the MRI to show over the CT, so that the user's own node stays where it is."""
+"""A copy of one scan to show over another, so that the user's own node stays where it is."""
 
 from __future__ import annotations
 
 import numpy as np
+import vtk
 
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.nodes import Node, add_transient
+from shapecontour.scene.nodes import Node, Scene, add_transient
 from shapecontour.scene.volumes import VOLUME, grid_of, image_data, scan_of
 
 SQUARE_MM = 20.0
@@ -20,25 +22,38 @@ async def add_overlay(mri: Node, transform: Node, is_checkerboard: bool) -> Node
     voxels = await compute(
         lambda: image_data(_with_holes(image) if is_checkerboard else image.values), inputs=(transform,)
     )
-    display, own = add_transient(scene, "vtkMRMLScalarVolumeDisplayNode", "Overlay"), mri.GetDisplayNode()
-    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
-    if own:
-        display.SetAutoWindowLevel(False)
-        display.SetWindowLevel(own.GetWindow(), own.GetLevel())
-    display.SetThreshold(-1e4, -HOLE)
-    display.SetApplyThreshold(is_checkerboard)
-    overlay = add_transient(scene, VOLUME, "Fused MRI")
-    overlay.SetIJKToRASMatrix(space.index_to_ras(image.grid))
-    overlay.SetAndObserveImageData(voxels)
-    overlay.SetAndObserveDisplayNodeID(display.GetID())
+    overlay = _added(scene, "Fused MRI", voxels, image.grid, mri)
+    overlay.GetDisplayNode().SetThreshold(-1e4, -HOLE)
+    overlay.GetDisplayNode().SetApplyThreshold(is_checkerboard)
     overlay.SetAndObserveTransformNodeID(transform.GetID())
     return overlay
 
 
-def gland_site(mri: Node, transform: Node) -> tuple[np.ndarray, np.ndarray]:
+async def add_planning_overlay(planning: Image, ct: Node) -> Node:
+    """`planning` is in the CT's own coordinates, and takes the CT's window."""
+    voxels = await compute(lambda: image_data(planning.values), inputs=(ct,))
+    overlay = _added(ct.GetScene(), "Planning CT", voxels, planning.grid, ct)
+    space.put_in_frame(overlay, ct)
+    return overlay
+
+
+def _added(scene: Scene, name: str, voxels: vtk.vtkImageData, grid: Grid, windowed_like: Node) -> Node:
+    display, own = add_transient(scene, "vtkMRMLScalarVolumeDisplayNode", "Overlay"), windowed_like.GetDisplayNode()
+    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
+    if own:
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevel(own.GetWindow(), own.GetLevel())
+    overlay = add_transient(scene, VOLUME, name)
+    overlay.SetIJKToRASMatrix(space.index_to_ras(grid))
+    overlay.SetAndObserveImageData(voxels)
+    overlay.SetAndObserveDisplayNodeID(display.GetID())
+    return overlay
+
+
+def gland_site(mri: Node, ct: Node, transform: Node) -> tuple[np.ndarray, np.ndarray]:
     """The middle of the MRI, where a prostate protocol puts the gland, and the same place on the CT."""
     centre = grid_of(mri).centre
-    return centre, space.Move(transform, transform.GetParentTransformNode()).points(centre)
+    return centre, space.Move(transform, space.frame_of(ct)).points(centre)
 
 
 def _with_holes(image: Image) -> np.ndarray:

@@ -54,12 +54,12 @@ class Parameters:
     mri_reference = NodeReference()
     structures = Setting[list[str]]([])
     label_names = Setting("")
-    allow_different_patient = Setting(False)
     pace = Setting(0.15)
     colouring = Setting("")
     show_reference = Setting(False)
     export_folder = Setting("")
     export_ending = Setting("")
+    export_label = Setting("")
     study_table = Setting("")
     study_folder = Setting("")
     _files = Setting[list[dict[str, str | None]]]([])
@@ -77,6 +77,14 @@ class Parameters:
             node.SetModuleName(self._module)
             node = self._scene.AddNode(node)
         return node
+
+    @property
+    def choices(self) -> list[object]:
+        """Every node that is chosen, and the cases. What a user has allowed holds only while these stay the same."""
+        roles = [
+            name for kind in type(self).__mro__ for name, each in vars(kind).items() if type(each) is NodeReference
+        ]
+        return [*(getattr(self, role) for role in roles), self.cases]
 
     @property
     def labels(self) -> dict[str, int] | None:
@@ -111,6 +119,8 @@ class DailyParameters(Parameters):
     method = Setting("regional")
     modes = Setting(10)
     population = Setting(False)
+    show_planning = Setting(False)
+    planning_blend = Setting(0.5)
 
 
 class LinkedParameters(Parameters):
@@ -127,6 +137,7 @@ class LinkedParameters(Parameters):
     refine = Setting(True)
     overlay = Setting("blend")
     blend = Setting(0.5)
+    scroll_together = Setting(True)
 
 
 def is_file(cell: Cell | None) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,12 @@ from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.source import Source
 from shapecontour.scene import segments, space
+from shapecontour.scene.hierarchy import file_beside
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import (
+    PREFIX,
     Node,
     Scene,
     link,
@@ -28,10 +31,11 @@ from shapecontour.scene.nodes import (
     require_node,
 )
 from shapecontour.scene.segments import Drawn
-from shapecontour.scene.volumes import grid_of
+from shapecontour.scene.volumes import grid_of, source_of
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
-SURFACES = "Surfaces"
+RESULT_ATTRIBUTE = PREFIX + "Result"
+SURFACES, AUTOMATIC = "Surfaces", "AutomaticSurfaces"
 
 
 def segment_id(position: int) -> str:
@@ -43,8 +47,20 @@ def volume_of(segmentation: Node) -> Node | None:
     return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
 
 
-def segmentations_on(volume: Node) -> list[Node]:
-    return [node for node in nodes_of(volume.GetScene(), SEGMENTATION) if volume_of(node) is volume]
+def source_under(segmentation: Node) -> Source | None:
+    """Whose scan it was made on, which holds even once that scan has been deleted."""
+    return Source(**stored) if (stored := recall(segmentation, "MadeOn")) else None
+
+
+def is_fitted(segmentation: Node) -> bool:
+    """Whether a job made it, as opposed to a user or a file."""
+    return recall(segmentation, "Seconds") is not None
+
+
+def drawn_on(volume: Node) -> list[Node]:
+    """The scan's segmentations that came from a user or a file."""
+    own = [node for node in nodes_of(volume.GetScene(), SEGMENTATION) if volume_of(node) is volume]
+    return [node for node in own if segment_names(node) and not is_fitted(node)]
 
 
 def segment_names(segmentation: Node) -> dict[str, str]:
@@ -65,7 +81,10 @@ def stamp_of(segmentation: Node) -> list[tuple[str, str, int]]:
 
 def flags_of(node: Node) -> list[Flag]:
     """The reasons to check a result, a fusion or a model."""
-    return list(as_flags(recall(node, "Flags", [])))
+    if (stored := recall(node, "Flags")) is None and node.IsA(SEGMENTATION):
+        # Slicer's own reader keeps what a file says of each segment.
+        return list(as_flags(*(segments.flags_in(node, key) for key in segment_names(node))))
+    return list(as_flags(stored or []))
 
 
 def set_flags(node: Node, flags: Sequence[str]) -> None:
@@ -98,6 +117,8 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     for position, each in enumerate(drawing.drawn):
         node.GetSegmentation().AddSegment(each.segment(position), segment_id(position))
     set_flags(node, flags)
+    scan = source_of(volume)
+    remember(node, "MadeOn", {key: getattr(scan, key) for key in ("name", "patient_id", "frame_of_reference")})
     display = slicer.vtkMRMLSegmentationDisplayNode()
     display.SetVisibility(False)
     display.SetVisibility2DFill(False)
@@ -107,10 +128,12 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     scene.AddNode(node)
     space.anchor(node, volume)
+    file_beside(node, volume)
     node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
     node.GetSegmentation().SetConversionParameter("Reference image geometry", drawing.geometry)
     if surfaces:
         _keep_surfaces(node, surfaces)
+        link(node, AUTOMATIC, linked_node(node, SURFACES))
     yield node
     display.SetVisibility(True)
 
@@ -125,8 +148,10 @@ def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence
             old, new, order = held.GetSegment(key), each.segment(position), list(held.GetSegmentIDs())
             new.SetName(old.GetName())
             new.SetColor(old.GetColor())
+            is_shown = display.GetSegmentVisibility(key)
             held.RemoveSegment(key)
             held.AddSegment(new, key, [*order, ""][order.index(key) + 1])
+            display.SetSegmentVisibility(key, is_shown)
     _keep_surfaces(segmentation, drawing.surfaces)
     set_flags(segmentation, flags)
     display.SetVisibility(was_visible)
@@ -149,7 +174,8 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
         for key, reader in readers.items():
             structure = reader(exact.get(key, {}) if packed else None)
             if not (move.stays or structure.region.is_empty):
-                structure = replace(structure, region=move.mesh(structure.region.surface()))
+                moved = move.mesh(structure.region.surface())
+                structure = replace(structure, region=moved, corrected=structure.corrected or structure.fitted)
             structures[key] = replace(structure, notes=(*structure.notes, *notes.get(key, ())))
         return structures
 
@@ -158,15 +184,36 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
 
 async def unedited(segmentation: Node) -> list[str]:
     """The IDs of the segments that are still as a job left them."""
+    structures = await structures_of(segmentation, volume_of(segmentation))
+    return [key for key in structures if key not in edited_among(structures, segmentation)]
+
+
+def edited_among(structures: Mapping[str, Structure], result: Node) -> list[str]:
+    """The IDs of those of a result's structures that a user has painted, added or moved."""
+    is_moved = is_registered(result)
+    return [key for key, structure in structures.items() if is_moved or not isinstance(structure.region, Mesh)]
+
+
+def is_registered(segmentation: Node) -> bool:
+    """Whether a user has moved it off its scan, by a transform of its own."""
     space.follow_scan(segmentation)
-    move = space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume_of(segmentation)))
-    structures = await structures_of(segmentation, volume_of(segmentation)) if move.stays else {}
-    return [key for key, structure in structures.items() if isinstance(structure.region, Mesh)]
+    return not space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume_of(segmentation))).stays
+
+
+async def automatic_structures(result: Node) -> dict[str, Structure]:
+    """What the job gave, by segment ID, before any point or edit. They are named by their IDs."""
+    packed = store.GetText() if (store := linked_node(result, AUTOMATIC)) else ""
+    return await compute(
+        lambda: {
+            key: Structure(key, segments.mesh_in(exact), uncertainty=exact.get("uncertainty"))
+            for key, exact in segments.unpack(packed).items()
+        }
+    )
 
 
 def drop_unused_surfaces(scene: Scene) -> None:
     """A deleted result must not leave its outlines behind in a saved scene."""
-    used = [linked_node(node, SURFACES) for node in nodes_of(scene, SEGMENTATION)]
+    used = [linked_node(node, role) for node in nodes_of(scene, SEGMENTATION) for role in (SURFACES, AUTOMATIC)]
     for text in nodes_of(scene, "vtkMRMLTextNode", hidden=True):
         if recall(text, SURFACES) and text not in used:
             remove(text)

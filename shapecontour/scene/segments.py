@@ -18,6 +18,7 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import colour_of
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -28,7 +29,7 @@ from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.region import Region
 from shapecontour.io.labelmaps import filled_box
-from shapecontour.io.provenance import CORRECTED_TAG, TAGS, with_tags
+from shapecontour.io.provenance import CORRECTED_TAG, FLAGS_TAG, TAGS, flags_in_tags, with_tags
 from shapecontour.io.segnrrd import KIND_TAG, segment_tags
 from shapecontour.scene import space
 from shapecontour.scene.nodes import Node, as_bytes, as_text
@@ -94,6 +95,10 @@ def unpack(text: str) -> dict[str, dict[str, np.ndarray]]:
     return exact
 
 
+def mesh_in(exact: Arrays) -> Mesh:
+    return Mesh(exact["vertices"], exact["triangles"].astype(int))
+
+
 def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays | None], Structure]:
     """Notes what the segment holds now. The function that comes back, given its exact surface, runs on any thread."""
     segments = segmentation.GetSegmentation()
@@ -121,6 +126,10 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
     return lambda exact: replace(style, region=_mesh(copy)) if source == SURFACE else _from_loops(style, copy, grid)
 
 
+def flags_in(segmentation: Node, segment_id: str) -> tuple[Flag, ...]:
+    return flags_in_tags({FLAGS_TAG: _tag(segmentation.GetSegmentation().GetSegment(segment_id), FLAGS_TAG)})
+
+
 def _tag(segment: slicer.vtkSegment, name: str) -> str:
     value = vtk.reference("")
     segment.GetTag(name, value)
@@ -134,8 +143,7 @@ def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None, tag
     now = _fingerprint(voxels)
     is_same = exact and np.array_equal(now["digest"], exact["digest"])
     if is_same and np.allclose(now["corners"], exact["corners"], atol=0.01):
-        mesh = Mesh(exact["vertices"], exact["triangles"].astype(int))
-        return replace(style, region=mesh, uncertainty=exact.get("uncertainty"))
+        return replace(style, region=mesh_in(exact), uncertainty=exact.get("uncertainty"))
     return replace(style, region=voxels, corrected=True)
 
 

@@ -24,8 +24,9 @@ def show_only_in(node: Node, view_ids: Sequence[str]) -> None:
 
 
 class Sketch:
-    def __init__(self, scene: Scene, in_slices: bool = True) -> None:
-        self._scene, self._in_slices = scene, in_slices
+    def __init__(self, scene: Scene, in_slices: bool = True, is_thin: bool = False) -> None:
+        """A thin one is only lines in the slice views."""
+        self._scene, self._in_slices, self._is_thin = scene, in_slices, is_thin
         self.nodes: dict[str, Node] = {}
         self._scale: Node = None
 
@@ -34,7 +35,8 @@ class Sketch:
         if not is_present(self.nodes.get(name)):
             display = add_transient(self._scene, "vtkMRMLModelDisplayNode", name)
             display.SetVisibility2D(self._in_slices)
-            display.SetSliceIntersectionThickness(2)
+            display.SetVisibility3D(not self._is_thin)
+            display.SetSliceIntersectionThickness(1 if self._is_thin else 2)
             display.SetViewNodeIDs(list(views))
             self.nodes[name] = add_transient(self._scene, "vtkMRMLModelNode", name)
             self.nodes[name].SetSelectable(False)

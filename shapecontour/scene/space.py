@@ -95,11 +95,17 @@ def anchor(node: Node, volume: Node) -> None:
 def follow_scan(node: Node) -> None:
     """If only the scan has been put under another transform, the node goes with it. One that a user moved stays."""
     volume, old, own = linked_node(node, "Anchor"), linked_node(node, "Frame"), node.GetParentTransformNode()
+    if own and own is not old:
+        follow_scan(own)
     if not volume or (new := frame_of(volume)) in (old, node):
         return
-    is_hardened = not np.allclose(recall(node, "AnchorPlace"), _place_of(volume), atol=1e-3)
-    if own is new or (own is old and not is_hardened):
+    if own is new or (own is old and not is_hardened(node)):
         anchor(node, volume)
+
+
+def is_hardened(node: Node) -> bool:
+    """Whether the own coordinates of the node's scan have changed since the node was put on it."""
+    return not np.allclose(recall(node, "AnchorPlace"), _place_of(linked_node(node, "Anchor")), atol=1e-3)
 
 
 def _place_of(volume: Node) -> list[list[float]]:

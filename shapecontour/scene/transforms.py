@@ -6,23 +6,29 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
+from scipy.spatial.transform import Rotation
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from shapecontour.errors import InputError
 from shapecontour.fusion import SplineFit
 from shapecontour.geometry.dense_transform import affine_transform
-from shapecontour.scene import space
+from shapecontour.scene import inputs, space
+from shapecontour.scene.hierarchy import file_beside
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, require_node
+from shapecontour.scene.nodes import Node, link, linked_node, new_node, recall, remember, require_node
 from shapecontour.scene.segmentations import set_flags
+from shapecontour.scene.volumes import grid_of
 
 TRANSFORM = "vtkMRMLTransformNode"
 
 
-async def add_fusion(transform: sitk.Transform, mri: Node, ct: Node, flags: Sequence[str]) -> Node:
+async def add_fusion(
+    transform: sitk.Transform, mri: Node, ct: Node, flags: Sequence[str], made_from: inputs.Snapshot
+) -> Node:
     """`transform` maps CT points to MRI points, which is also how Slicer reads an ITK file."""
     node, storage = new_node(ct.GetScene(), TRANSFORM, f"{mri.GetName()} to CT"), slicer.vtkMRMLTransformStorageNode()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -35,7 +41,47 @@ async def add_fusion(transform: sitk.Transform, mri: Node, ct: Node, flags: Sequ
     link(node, "MRI", mri)
     link(node, "CT", ct)
     space.anchor(node, ct)
+    file_beside(node, ct)
+    inputs.record(node, made_from)
+    remember(node, "AsChecked", inputs.fingerprint(node, ct))
     return node
+
+
+def is_moved(node: Node) -> bool:
+    """Whether a fusion has been nudged, or moved in another module, since it was checked against the images."""
+    ct, as_checked = linked_node(node, "CT"), recall(node, "AsChecked")
+    return bool(ct and as_checked and not inputs.is_same(as_checked, inputs.fingerprint(node, ct)))
+
+
+def nudge(node: Node, mri: Node, ct: Node, shift: Sequence[float], turn: Sequence[float]) -> None:
+    """Move the fused MRI on the CT by a linear transform above the fusion, in place of any earlier nudge.
+
+    `shift` is in millimetres along the CT's R, A and S, and `turn` in degrees about them and the MRI's middle.
+    """
+    if not (above := _nudge_above(node)):
+        above = ct.GetScene().AddNode(new_node(ct.GetScene(), "vtkMRMLLinearTransformNode", f"{node.GetName()} nudge"))
+        above.SetAndObserveTransformNodeID(node.GetTransformNodeID())
+        if node.GetParentTransformNode() is space.frame_of(ct):
+            space.anchor(above, ct)
+        file_beside(above, ct)
+        node.SetAndObserveTransformNodeID(above.GetID())
+    centre = space.flipped(space.Move(node, above).points(grid_of(mri).centre))
+    array, matrix = np.eye(4), vtk.vtkMatrix4x4()
+    array[:3, :3] = Rotation.from_euler("xyz", turn, degrees=True).as_matrix()
+    array[:3, 3] = centre - array[:3, :3] @ centre + shift
+    matrix.DeepCopy(array.ravel())
+    remember(above, "Nudge", [*shift, *turn])
+    above.SetMatrixTransformToParent(matrix)
+
+
+def nudge_of(node: Node | None) -> list[float]:
+    """The three shifts and the three turns."""
+    return list(recall(above, "Nudge")) if node and (above := _nudge_above(node)) else [0.0] * 6
+
+
+def _nudge_above(node: Node) -> Node | None:
+    above = node.GetParentTransformNode()
+    return above if above and recall(above, "Nudge") else None
 
 
 def is_checked(node: Node) -> bool:
@@ -49,15 +95,15 @@ def belongs_to(node: Node, mri: Node, ct: Node) -> bool:
 
 
 async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
-    """From points of the CT to points of the MRI, if the MRI were under `node`."""
+    """From points of the CT to points of the MRI, as the views would show it with the MRI under `node`."""
     require_node(node, TRANSFORM, "a transform")
     if not belongs_to(node, mri, ct):
         raise InputError(
             f"{node.GetName()} is the fusion of other scans.", "Fuse these two, or choose their transform."
         )
-    # A fusion made here holds between the scans' own coordinates, wherever the CT has been moved since.
-    frame = node.GetParentTransformNode() if is_checked(node) else space.frame_of(ct)
-    to_parent = space.Move(frame, node.GetParentTransformNode()).matrix
+    inputs.require_current(inputs.out_of_date(inputs.changes(node)), "Fuse the scans again.")
+    space.follow_scan(node)
+    to_parent = space.Move(space.frame_of(ct), node.GetParentTransformNode()).matrix
     unusable = InputError(
         f"{node.GetName()} is of a kind that cannot be used as a fusion.",
         "In the Transforms module, convert it to a grid transform on the CT, and take the CT out of any warping "

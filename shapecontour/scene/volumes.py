@@ -15,12 +15,12 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units, thinned
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import is_dicom
+from shapecontour.io.dicom.headers import is_dicom, read_header
 from shapecontour.io.dicom.series import series_of_files
 from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.limits import require_voxel_count
-from shapecontour.scene import space
+from shapecontour.scene import hierarchy, space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, new_node, nodes_of, recall, remember, require_node
 
@@ -41,17 +41,19 @@ def scans_in(scene: Scene) -> list[Node]:
 async def add_volume(scene: Scene, image: Image, name: str) -> Node:
     """A volume that remembers its DICOM files and its patient."""
     voxels, window = await compute(lambda: (image_data(image.values), _window(image.values)))
+    instance_uids = await compute(lambda: _instance_uids(image.source))
     volume = new_node(scene, VOLUME, name)
     volume.SetIJKToRASMatrix(space.index_to_ras(image.grid))
     volume.SetAndObserveImageData(voxels)
-    _remember_source(volume, image.source)
+    remember_source(volume, image.source)
     remember(volume, "ReadHere", True)
     display = slicer.vtkMRMLScalarVolumeDisplayNode()
     display.SetAutoWindowLevel(False)
     display.SetWindowLevelMinMax(*window)
     scene.AddNode(display).SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
     volume.SetAndObserveDisplayNodeID(display.GetID())
-    return scene.AddNode(volume)
+    hierarchy.file_scan(scene.AddNode(volume), image.source, instance_uids)
+    return volume
 
 
 async def scan_of(volume: Node) -> Image:
@@ -64,9 +66,9 @@ async def scan_of(volume: Node) -> Image:
     files, is_warped = files_of(volume), space.has_acquisition_transform(volume)
     is_ours = recall(volume, "ReadHere", False)
     scan = await compute(lambda: _with_dicom(image, files, is_warped, is_ours), inputs=(volume,))
-    if scan.source.series_uid and not image.source.series_uid:
-        # Saving the scene points the storage node at another file, and the patient would be forgotten.
-        _remember_source(volume, scan.source)
+    if scan.source is not image.source and scan.source.files:
+        # Saving the scene points the storage node at another file, and the next session may have another database.
+        remember_source(volume, scan.source)
     return scan
 
 
@@ -80,17 +82,11 @@ def source_of(volume: Node) -> Source:
     """Whose scan it is and of what kind, as far as the scene itself says."""
     if stored := recall(volume, "Source"):
         return Source(**{**stored, "name": volume.GetName(), "files": (), "notes": as_flags(stored["notes"])})
-    hierarchy = volume.GetScene().GetSubjectHierarchyNode()
-    item = hierarchy.GetItemByDataNode(volume)
-    if not (item and volume.GetAttribute("DICOM.instanceUIDs")):
-        return Source(volume.GetName())
-    return Source(
-        volume.GetName(),
-        modality=hierarchy.GetItemAttribute(item, "DICOM.Modality"),
-        patient_id=hierarchy.GetAttributeFromItemAncestor(item, "DICOM.PatientID"),
-        date=hierarchy.GetAttributeFromItemAncestor(item, "DICOM.StudyDate").replace("-", ""),
-        series_uid=hierarchy.GetItemUID(item, "DICOM"),
-    )
+    return hierarchy.source_in_tree(volume)
+
+
+def of_different_patients(first: Node, second: Node) -> bool:
+    return len({source_of(first).patient_id, source_of(second).patient_id} - {""}) > 1
 
 
 def modality_of(volume: Node) -> str:
@@ -99,16 +95,44 @@ def modality_of(volume: Node) -> str:
 
 
 def came_from_dicom(volume: Node) -> bool:
-    storage = volume.GetStorageNode()
-    first = Path(storage.GetFileName() or "") if storage else Path()
-    return bool(source_of(volume).series_uid) or (first.is_file() and is_dicom(first))
+    return bool(source_of(volume).series_uid) or has_files(volume)
 
 
 def files_of(volume: Node) -> list[Path]:
+    """If a series' own files are gone, those of a copy in the scene or in Slicer's DICOM database stand for them."""
+    if has_files(volume) or not (series_uid := source_of(volume).series_uid):
+        return _own_files(volume)
+    if copy := next(filter(has_files, copies_of(source_of(volume), grid_of(volume), volume.GetScene())), None):
+        return _own_files(copy)
+    database = getattr(slicer, "dicomDatabase", None)
+    return list(map(Path, database.filesForSeries(series_uid))) if database and database.isOpen else []
+
+
+def has_files(volume: Node) -> bool:
+    """Whether its DICOM files are still where they were."""
+    return any(first.is_file() and is_dicom(first) for first in _own_files(volume)[:1])
+
+
+def copies_of(source: Source, grid: Grid, scene: Scene) -> list[Node]:
+    """The volumes that hold this DICOM series in this place, oldest first."""
+    return [
+        scan
+        for scan in scans_in(scene)
+        if source.series_uid and source_of(scan).series_uid == source.series_uid
+        if in_same_place(grid_of(scan).corners(), grid.corners())
+    ]
+
+
+def in_same_place(corners: np.ndarray, others: np.ndarray) -> bool:
+    """In whichever order the corners of the two grids come."""
+    return bool(cdist(corners, others).min(1).max() < SAME_PLACE_MM)
+
+
+def _own_files(volume: Node) -> list[Path]:
     if stored := recall(volume, "Source"):
         return list(map(Path, stored["files"]))
     database, instances = getattr(slicer, "dicomDatabase", None), volume.GetAttribute("DICOM.instanceUIDs")
-    if database and instances:
+    if database and database.isOpen and instances:
         return [Path(database.fileForInstance(instance)) for instance in instances.split()]
     if not (storage := volume.GetStorageNode()):
         return []
@@ -116,10 +140,14 @@ def files_of(volume: Node) -> list[Path]:
     return [Path(name) for name in names if name]
 
 
-def _remember_source(volume: Node, source: Source) -> None:
+def remember_source(volume: Node, source: Source) -> None:
     files = [str(file.absolute()) for file in source.files] if source.series_uid else []
     notes = [flag.stored for flag in as_flags(source.notes)]
     remember(volume, "Source", {**asdict(source), "name": "", "files": files, "notes": notes})
+
+
+def _instance_uids(source: Source) -> list[str]:
+    return [header.sop_instance for file in source.files if source.series_uid and (header := read_header(file))]
 
 
 def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool) -> Image:
@@ -133,7 +161,7 @@ def _with_dicom(image: Image, files: list[Path], is_warped: bool, is_ours: bool)
     if image.source.series_uid not in ("", stack.source.series_uid):
         return image
     source = replace(stack.source, name=name)
-    in_place = cdist(image.grid.corners(), stack.grid.corners()).min(1).max() < SAME_PLACE_MM
+    in_place = in_same_place(image.grid.corners(), stack.grid.corners())
     if in_place and (stack.is_even or is_ours):
         return replace(image, source=source)
     if is_warped:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import qt
 import vtk
+from slicer.i18n import tr as _
 
 from shapecontour.core.progress import Progress
 from shapecontour.widgets.controls import UI_FOLDER, Widget, load_ui, show_text
@@ -23,7 +24,7 @@ class Activity:
         self._count, self._is_long = 0, False
         chart = self.ui.chart.chart()
         chart.SetInteractive(False)
-        for side, title in ((vtk.vtkAxis.LEFT, "Cost"), (vtk.vtkAxis.BOTTOM, "")):
+        for side, title in ((vtk.vtkAxis.LEFT, _("Cost")), (vtk.vtkAxis.BOTTOM, "")):
             chart.GetAxis(side).SetTitle(title)
             chart.GetAxis(side).SetGridVisible(False)
 
@@ -48,10 +49,7 @@ class Activity:
             self._plot(progress.stage, progress.cost)
 
     def end(self) -> None:
-        """A fit's plot stays until the next job."""
-        for control in (self.ui.stage, self.ui.bar, self.ui.pause, self.ui.step, self.ui.cancel):
-            control.hide()
-        self.widget.setVisible(bool(self._lines))
+        self.widget.hide()
 
     def _plot(self, stage: str, cost: float) -> None:
         """Each stage has a cost of its own, and so a line of its own."""

@@ -8,11 +8,15 @@ from typing import Any, TypeAlias
 
 import qt
 import slicer
+from slicer.i18n import tr as _
+
+from shapecontour.core.flags import Flag
+from shapecontour.scene.inputs import OUT_OF_DATE
 
 Widget: TypeAlias = Any
 UI_FOLDER = Path(__file__).with_name("UI")
 # Tints, so that the theme's own text colour stays readable.
-TINTS = {"error": "220, 50, 50", "check": "255, 170, 0", "good": "60, 170, 80"}
+TINTS = {"error": "220, 50, 50", "check": "255, 170, 0", "good": "60, 170, 80", "plain": "128, 128, 128"}
 MOST_LINES = 6
 MOST_NARROW_COLUMNS = 4
 
@@ -45,9 +49,11 @@ def show_text(label: Widget, text: str, tone: str = "") -> None:
     label.setVisible(bool(text))
 
 
-def show_flags(label: Widget, flags: Sequence[str], all_clear: str) -> None:
+def show_flags(label: Widget, flags: Sequence[Flag], otherwise: str, tone: str = "good") -> None:
     listed = "".join(f"\n\u2022 {flag}" for flag in flags)
-    show_text(label, f"Check this:{listed}" if flags else all_clear, "check" if flags else "good")
+    if flags:
+        tone = "error" if any(flag.code == OUT_OF_DATE for flag in flags) else "check"
+    show_text(label, _("Check this:") + listed if flags else otherwise, tone)
 
 
 def shortened(lines: Sequence[str]) -> str:
@@ -55,13 +61,22 @@ def shortened(lines: Sequence[str]) -> str:
     if len(lines) <= MOST_LINES:
         return "\n".join(lines)
     print(*lines, sep="\n")
-    return "\n".join([*lines[: MOST_LINES - 1], f"The Python console lists {len(lines) - MOST_LINES + 1} more."])
+    more = _("The Python console lists {count} more.").format(count=len(lines) - MOST_LINES + 1)
+    return "\n".join([*lines[: MOST_LINES - 1], more])
 
 
 def fill_table(
-    table: Widget, header: Sequence[str], rows: Sequence[Sequence[str]], most_rows: int = 8, names: Sequence[str] = ()
+    table: Widget,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    most_rows: int = 8,
+    names: Sequence[str] = (),
+    snug: bool = False,
 ) -> None:
-    """A table just tall enough for its rows, which hides when it has none. `names` replace the rows' numbers."""
+    """A table just tall enough for its rows, which hides when it has none. `names` replace the rows' numbers.
+
+    The columns share the width equally or, if `snug`, the first takes what the others do not need.
+    """
     content = repr((list(header), [list(row) for row in rows], list(names)))
     table.setVisible(bool(rows))
     if table.property("content") == content:
@@ -70,14 +85,16 @@ def fill_table(
     table.columnCount, table.rowCount = len(header), len(rows)
     table.setHorizontalHeaderLabels(list(header))
     table.setVerticalHeaderLabels(list(names) or [str(number + 1) for number in range(len(rows))])
-    table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
-    table.wordWrap, table.textElideMode = False, qt.Qt.ElideLeft
+    table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents if snug else qt.QHeaderView.Stretch)
+    if snug:
+        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+    table.wordWrap, table.textElideMode = False, qt.Qt.ElideRight if snug else qt.Qt.ElideLeft
     row_height = table.fontMetrics().height() + 6
     table.verticalHeader().minimumSectionSize = table.verticalHeader().defaultSectionSize = row_height
     for row, cells in enumerate(rows):
         for column, text in enumerate(cells):
             table.setItem(row, column, qt.QTableWidgetItem(text))
-    is_wide = len(header) > MOST_NARROW_COLUMNS
+    is_wide = len(header) > MOST_NARROW_COLUMNS and not snug
     table.horizontalHeader().minimumSectionSize = table.fontMetrics().averageCharWidth() * (18 if is_wide else 4)
     around = table.horizontalHeader().sizeHint.height() + is_wide * table.horizontalScrollBar().sizeHint.height() + 4
     table.setFixedHeight(around + row_height * min(len(rows), most_rows))
@@ -97,8 +114,22 @@ class RoomForText(qt.QObject):
         return False
 
 
-def counted(count: int, one: str, several: str = "") -> str:
-    return f"{count} {one if count == 1 else several or one + 's'}"
+def counted(count: int, one: str, several: str) -> str:
+    return (one if count == 1 else several).format(count=count)
+
+
+def fill_ticks(box: Widget, names: Sequence[str], ticked: Sequence[str]) -> None:
+    """Fill a drop-down list whose items can be ticked."""
+    was_blocked = box.blockSignals(True)
+    box.clear()
+    box.addItems(list(names))
+    for index, name in enumerate(names):
+        box.setCheckState(box.model().index(index, 0), qt.Qt.Checked if name in ticked else qt.Qt.Unchecked)
+    box.blockSignals(was_blocked)
+
+
+def ticked_in(box: Widget) -> list[str]:
+    return [box.itemText(index.row()) for index in box.checkedIndexes()]
 
 
 def scroll_to(widget: Widget, to_top: bool = False) -> None:

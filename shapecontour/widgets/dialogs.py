@@ -9,6 +9,7 @@ from typing import Any
 import ctk
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from shapecontour.scene.markups import POINT_LIST
 from shapecontour.scene.parameters import Row, is_file
@@ -17,13 +18,13 @@ from shapecontour.scene.volumes import VOLUME
 from shapecontour.widgets.controls import Widget, plain_label
 
 COLUMNS = {
-    "mri": ("MRI", VOLUME),
-    "mri_structures": ("MRI contours", SEGMENTATION),
-    "planning_mri": ("Planning MRI", VOLUME),
-    "ct": ("CT", VOLUME),
-    "ct_structures": ("CT contours", SEGMENTATION),
-    "mri_landmarks": ("MRI landmarks", POINT_LIST),
-    "ct_landmarks": ("CT landmarks", POINT_LIST),
+    "mri": (_("MRI"), VOLUME),
+    "mri_structures": (_("MRI contours"), SEGMENTATION),
+    "planning_mri": (_("Planning MRI"), VOLUME),
+    "ct": (_("CT"), VOLUME),
+    "ct_structures": (_("CT contours"), SEGMENTATION),
+    "mri_landmarks": (_("MRI landmarks"), POINT_LIST),
+    "ct_landmarks": (_("CT landmarks"), POINT_LIST),
 }
 
 
@@ -38,7 +39,7 @@ def pick(question: str, choices: Sequence[str], ticked: Sequence[bool]) -> list[
     listing.addItems(list(choices))
     for index, is_ticked in enumerate(ticked):
         listing.item(index).setCheckState(qt.Qt.Checked if is_ticked else qt.Qt.Unchecked)
-    if not _asked(question, listing, "Load"):
+    if not _asked(question, listing, _("Load")):
         return []
     return [index for index in range(len(choices)) if listing.item(index).checkState() == qt.Qt.Checked]
 
@@ -47,12 +48,12 @@ def choose(question: str, choices: Sequence[str], suggested: int) -> int | None:
     box = qt.QComboBox()
     box.addItems(list(choices))
     box.currentIndex = suggested
-    return int(box.currentIndex) if _asked(question, box, "OK") else None
+    return int(box.currentIndex) if _asked(question, box, _("OK")) else None
 
 
 def ask_text(question: str, suggested: str) -> str | None:
     edit = qt.QLineEdit(suggested)
-    return str(edit.text) if _asked(question, edit, "OK") else None
+    return str(edit.text) if _asked(question, edit, _("OK")) else None
 
 
 def ask_cells(question: str, columns: Sequence[str], start: Row) -> dict[str, Any] | None:
@@ -66,16 +67,16 @@ def ask_cells(question: str, columns: Sequence[str], start: Row) -> dict[str, An
         selector.noneEnabled, selector.addEnabled, selector.removeEnabled = True, False, False
         selector.setMRMLScene(slicer.mrmlScene)
         path.filters, path.showHistoryButton = ctk.ctkPathLineEdit.Files, False
-        path.toolTip = "For a DICOM series, choose any one of its files."
+        path.toolTip = _("For a DICOM series, choose any one of its files.")
         if is_file(start.get(column)):
             path.currentPath = str(start[column])
         else:
             selector.setCurrentNode(start.get(column))
         selector.enabled = not path.currentPath
         path.currentPathChanged.connect(lambda text, selector=selector: selector.setEnabled(not text))
-        for place, widget in enumerate([qt.QLabel(f"{title}:"), selector, qt.QLabel("or a file:"), path]):
+        for place, widget in enumerate([qt.QLabel(f"{title}:"), selector, qt.QLabel(_("or a file:")), path]):
             layout.addWidget(widget, row, place)
-    if not _asked(question, form, "OK"):
+    if not _asked(question, form, _("OK")):
         return None
     cells: Mapping[str, Any] = {
         column: Path(path.currentPath) if path.currentPath else selector.currentNode()

@@ -1,39 +1,41 @@
-"""The step that shows a result's flags, volumes and measures, and colours its surface."""
+"""The step that shows a result's flags, structures and measures."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import slicer
+from slicer.i18n import tr as _
 
-from shapecontour.core.organs import colour_of
-from shapecontour.distmatch.summary import DIRECTIONS, SHIFT_CAUTION
+from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
+from shapecontour.scene import inputs
 from shapecontour.scene.jobs import compute
-from shapecontour.scene.logic import RESULT_ATTRIBUTE, Target, drawn_on
+from shapecontour.scene.logic import Target
 from shapecontour.scene.nodes import Node, recall
-from shapecontour.scene.review import Finding, Review
-from shapecontour.scene.segmentations import SEGMENTATION, flags_of, stamp_of, volume_of
-from shapecontour.scene.sketch import Sketch
+from shapecontour.scene.review import Review
+from shapecontour.scene.segmentations import RESULT_ATTRIBUTE, SEGMENTATION, drawn_on, flags_of, stamp_of, volume_of
+from shapecontour.scene.space import Move, frame_of
+from shapecontour.scene.volumes import grid_of
+from shapecontour.widgets.colouring import COLOURINGS, Colouring
 from shapecontour.widgets.controls import Widget, fill_table, shortened, show_flags, show_text
-from shapecontour.widgets.messages import in_panel
-from shapecontour.widgets.panel import Panel
-from shapecontour.widgets.part import Part
+from shapecontour.widgets.part import Host, Part
+from shapecontour.widgets.structure_list import Entry, StructureList
 
-COLOURINGS = {"uncertainty": (3, "Expected\nerror (mm)"), "error": (5, "Error (mm)")}
 MEASURES = {
-    "Reference (cc)": ("reference_volume_cc", ".1f"),
-    "Dice": ("dice", ".3f"),
-    "Surface Dice, 2 mm": ("surface_dice", ".3f"),
-    "Mean distance (mm)": ("mean_surface_distance_mm", ".2f"),
-    "95% Hausdorff (mm)": ("hd95_mm", ".1f"),
-    "Hausdorff (mm)": ("hausdorff_mm", ".1f"),
+    _("Reference (cc)"): ("reference_volume_cc", ".1f"),
+    _("Dice"): ("dice", ".3f"),
+    _("Surface Dice, 2 mm"): ("surface_dice", ".3f"),
+    _("Mean distance (mm)"): ("mean_surface_distance_mm", ".2f"),
+    _("95% Hausdorff (mm)"): ("hd95_mm", ".1f"),
+    _("Hausdorff (mm)"): ("hausdorff_mm", ".1f"),
 }
-ALL_CLEAR = "No flags. Look through every slice all the same."
+ALL_CLEAR = _("No flags. Look through every slice all the same.")
+Reviewed = Sequence[tuple[Node, Node | None]]
 
 
 class ReviewPart(Part):
-    def __init__(self, panel: Panel, into: Widget) -> None:
+    def __init__(self, panel: Host, into: Widget) -> None:
         super().__init__(*self.loaded(panel, "Review.ui", into))
         self.ui.result.addAttribute(SEGMENTATION, RESULT_ATTRIBUTE, self.logic.METHOD)
         self.bind(self.ui.result, "result")
@@ -41,152 +43,175 @@ class ReviewPart(Part):
         self.bind(self.ui.mriReference, "mri_reference")
         self.bind(self.ui.colouring, "colouring", ["", *COLOURINGS])
         self.bind(self.ui.showReference, "show_reference")
-        self.ui.table.horizontalHeader().connect("sectionClicked(int)", self._look_at)
-        self.ui.table.connect("cellClicked(int,int)", lambda row, column: self._look_at(column))
-        self.sketch = Sketch(slicer.mrmlScene)
-        self._columns: list[tuple[Node, Finding]] = []
-        self._edited: list[tuple[Node, str]] = []
+        self.on_click(self.ui.leastCertain, self._show_least_certain)
+        self.structures = StructureList(self.ui.structures, self._choose, panel.refresh_soon)
+        self.ui.structures.connect("itemSelectionChanged()", panel.refresh_soon)
+        self.colouring = Colouring(panel.stage)
+        self.reviews: dict[Node, Review] = {}
+        """Of each segmentation of the result as it is now, and so empty while one is being checked."""
+        self.on_choice: Callable[[Entry], object] = lambda entry: None
+        self._allowed: dict[str, bool] = {}
+        self._jumps = 0
 
     def refresh(self) -> None:
         super().refresh()
-        reviewed, is_fitting = self.panel.reviewed(), self.panel.stage.is_fitting
+        reviewed, stage = self.panel.reviewed(), self.panel.stage
+        results, nodes = [result for result, _reference in reviewed], [node for pair in reviewed for node in pair]
         self.ui.mriReference.visible = self.ui.mriReferenceLabel.visible = len(reviewed) > 1
-        self.ui.referenceLabel.text = "Reference, CT:" if len(reviewed) > 1 else "Reference:"
+        self.ui.referenceLabel.text = _("Reference, CT:") if len(reviewed) > 1 else _("Reference:")
         self.ui.result.enabled = not self.panel.runner.busy
-        self.ui.showReference.enabled = any(reference for _, reference in reviewed)
-        show_text(self.hint, "" if reviewed else "There is no result yet. Contour a scan first.")
-        nodes = [node for pair in reviewed for node in pair]
-        events = slicer.vtkSegmentation
-        self.observe(nodes, [events.SourceRepresentationModified, events.SegmentModified, events.SegmentRemoved])
-        if self.changed("result", [result for result, _ in reviewed]):
-            self._columns = []
+        self.ui.showReference.enabled = any(reference for _result, reference in reviewed)
+        show_text(self.hint, "" if reviewed else _("There is no result yet. Contour a scan first."))
+        segments, shown = slicer.vtkSegmentation, slicer.vtkMRMLDisplayableNode.DisplayModifiedEvent
+        events = [segments.SourceRepresentationModified, segments.SegmentModified, segments.SegmentRemoved, shown]
+        self.observe(nodes, events)
+        if self.changed("result", results):
+            self.structures.show([])
             fill_table(self.ui.table, [], [])
-            self._show_flags([flag for result, _ in reviewed for flag in flags_of(result)], bool(reviewed))
-        state = (
-            [(node, stamp_of(node)) for node in nodes if node],
-            self._colouring,
-            "modes" in self.panel.stage.covered_by,
-            self.panel.panes(),
-            is_fitting,
-        )
-        if self.changed("state", state):
+        if self.changed("reviewed", nodes):
+            self._allowed = {}
+        stale = [flag for result in results for flag in self.logic.out_of_date(result)]
+        if self.changed("state", (list(map(_state_of, filter(None, nodes))), stale, stage.is_fitting, self._allowed)):
             self.background.cancel()
+            self.reviews = {}
             self.say("")
-            self._uncolour()
-            if reviewed and not is_fitting:
+            self._show_flags(stale, _("Checking...") if reviewed else "", "plain")
+            if reviewed and not stage.is_fitting:
                 self.background.start(self._review(reviewed))
+        self.structures.show(self.structures.entries)
+        self._refresh_drawing(reviewed)
+        is_known = any(entry.finding.structure.uncertainty is not None for entry in self._meant)
+        self.enable(self.ui.leastCertain, "" if is_known else _("Only a fitted, unpainted contour has an uncertainty."))
 
     def pick_reference(self, parameter: str, scan: Node | None, new_outlines: Sequence[Node]) -> None:
         """Choose the scan's own contours when it is chosen or they arrive, unless the choice already fits it."""
         chosen, own = getattr(self.parameters, parameter), drawn_on(scan) if scan else []
-        is_first = parameter not in self._seen
+        is_first = self.is_new(parameter)
         is_other_scan = self.changed(parameter, scan) and not (is_first and self.parameters.result)
         if any(node in own for node in new_outlines) or (is_other_scan and chosen not in own):
             setattr(self.parameters, parameter, own[-1] if own else None)
 
-    @property
-    def _colouring(self) -> str:
-        return "" if "modes" in self.panel.stage.covered_by else self.parameters.colouring
-
     def is_edited(self, target: Target) -> bool:
-        return (target.segmentation, target.segment_id) in self._edited
+        own = (target.segmentation, target.segment_id)
+        return any((each.result, each.key) == own and not each.finding.is_exact for each in self.structures.entries)
 
     def leave(self) -> None:
+        super().leave()
         self.background.cancel()
+        self.reviews = {}
         self.changed("state", None)
-        self._uncolour()
+        self.changed("drawn", None)
+        self.colouring.clear()
 
-    async def _review(self, reviewed: Sequence[tuple[Node, Node | None]]) -> None:
-        reviews, any_patient = [], self.parameters.allow_different_patient
+    @property
+    def _meant(self) -> Sequence[Entry]:
+        """The selected structure, or all of them."""
+        return [chosen] if (chosen := self.structures.selected) else self.structures.entries
+
+    async def _review(self, reviewed: Reviewed) -> None:
+        reviews, refusal = {}, None
         for result, reference in reviewed:
             try:
-                reviews.append(await self.logic.review.job(result, reference, allow_different_patient=any_patient))
+                reviews[result] = await self.logic.review.job(result, reference, **self._allowed)
             except InputError as error:
-                plain = await self.logic.review.job(result)
-                reviews.append(Review(plain.findings, plain.flags, [in_panel(error)]))
-        self._columns = [
-            (result, finding)
-            for (result, _), review in zip(reviewed, reviews, strict=True)
-            for finding in review.findings.values()
-        ]
-        self._edited = [
-            (result, key)
-            for (result, _), review in zip(reviewed, reviews, strict=True)
-            for key, finding in review.findings.items()
-            if not finding.is_exact
-        ]
+                refusal = error
+                try:
+                    reviews[result] = await self.logic.review.job(result)
+                except InputError:
+                    self._show_flags(flags_of(result), "")
+                    raise
+        self.reviews, self._jumps = reviews, 0
+        self._show_flags([flag for review in reviews.values() for flag in review.flags], ALL_CLEAR)
+        by_scan = len(reviews) > 1
+        self.structures.show(
+            [
+                Entry(result, key, _title(finding.structure.name, recall(result, "Scan") if by_scan else ""), finding)
+                for result, review in reviews.items()
+                for key, finding in review.findings.items()
+            ]
+        )
+        self._fill_measures()
+        if refusal:
+            self.refuse(refusal, self._allow)
+        else:
+            self.say(shortened([note for review in reviews.values() for note in review.notes]), "check")
         self.panel.refresh_soon()
-        self._show_flags([flag for review in reviews for flag in review.flags], True)
-        self._fill_table(len(reviewed) > 1)
-        shows_modes = "modes" in self.panel.stage.covered_by
-        if (
-            self.changed("framed", ([result for result, _ in reviewed], self.panel.panes(), shows_modes))
-            and not shows_modes
+
+    def _allow(self, permission: str) -> None:
+        self._allowed = {**self._allowed, permission: True}
+
+    def _show_flags(self, flags: Sequence[Flag], otherwise: str, tone: str = "good") -> None:
+        show_flags(self.ui.flags, list(dict.fromkeys(flags)), otherwise, tone)
+
+    def _fill_measures(self) -> None:
+        measured, rows = [entry for entry in self.structures.entries if entry.finding.agreement], []
+        for field, form in MEASURES.values() if measured else ():
+            values = [getattr(entry.finding.agreement, field) for entry in measured]
+            rows.append(["" if value is None else format(value, form) for value in values])
+        fill_table(self.ui.table, [entry.title for entry in measured], rows, len(MEASURES), list(MEASURES))
+
+    def _refresh_drawing(self, reviewed: Reviewed) -> None:
+        stage, entries = self.panel.stage, self.structures.entries if self.reviews else ()
+        colouring = "" if "modes" in stage.covered_by else self.parameters.colouring
+        is_shown = self.parameters.show_reference
+        foreign = [result for result, other in reviewed if other and volume_of(other) not in (None, volume_of(result))]
+        looks = [(entry.finding, entry.is_visible) for entry in entries]
+        if self.changed(
+            "drawn", (looks, colouring, is_shown, stage.panes, "modes" in stage.covered_by, stage.stranger)
         ):
-            await self._aim()
-        notes = [note for review in reviews for note in review.notes] + await self._colour()
-        caution = [SHIFT_CAUTION] * any(finding.shift is not None for _, finding in self._columns)
-        self.say(shortened([*notes, *caution]), "check" if notes else "")
+            self.colouring.clear()
+            if entries and not stage.stranger:
+                outlined = [entry for entry in entries if is_shown and entry.result in foreign]
+                self.background.start(self._draw(entries, colouring, outlined))
 
-    def _show_flags(self, flags: Sequence[str], has_result: bool) -> None:
-        show_flags(self.ui.flags, list(dict.fromkeys(flags)), ALL_CLEAR if has_result else "")
-
-    def _fill_table(self, by_scan: bool) -> None:
-        findings = [finding for _, finding in self._columns]
-        rows = {"Volume (cc)": [f"{finding.volume_cc:.1f}" for finding in findings]}
-        if any(finding.shift is not None for finding in findings):
-            for axis, words in enumerate(DIRECTIONS):
-                shifts = [None if each.shift is None else each.shift[axis] for each in findings]
-                letters = [word[0].upper() for word in words]
-                name = f"Shift {'-'.join(letters)} (mm)"
-                rows[name] = ["" if mm is None else f"{abs(mm):.1f} {letters[int(mm > 0)]}" for mm in shifts]
-        if any(finding.agreement for finding in findings):
-            for title, (field, form) in MEASURES.items():
-                values = [getattr(finding.agreement, field, None) for finding in findings]
-                rows[title] = ["" if value is None else format(value, form) for value in values]
-        header = [
-            f"On the {recall(result, 'Scan')}" if by_scan else finding.structure.name
-            for result, finding in self._columns
-        ]
-        fill_table(self.ui.table, header, list(rows.values()), len(rows), list(rows))
-
-    async def _aim(self) -> None:
+    async def _draw(self, entries: Sequence[Entry], colouring: str, outlined: Sequence[Entry]) -> None:
         stage = self.panel.stage
-        for result in dict(self._columns) if not stage.has_followed_fit else ():
-            regions = [each.structure.region for node, each in self._columns if node is result and each.volume_cc]
-            if regions and (pane := stage.pane_of(volume_of(result))):
-                pane.frame([await compute(region.surface) for region in regions])
+        self.colouring.clear()
+        shows_modes = "modes" in stage.covered_by
+        if self.changed("framed", (list(self.reviews), stage.panes, shows_modes)) and not shows_modes:
+            await self._aim(entries)
+        await self.colouring.outline_references(outlined)
+        notes = await self.colouring.colour(entries, colouring) if colouring else []
+        show_text(self.ui.uncoloured, shortened(notes))
+
+    async def _aim(self, entries: Sequence[Entry]) -> None:
+        stage = self.panel.stage
+        for result in dict.fromkeys(entry.result for entry in entries) if not stage.has_followed_fit else ():
+            filled = [
+                entry.finding.structure for entry in entries if entry.result is result and entry.finding.volume_cc
+            ]
+            if filled and (pane := stage.pane_of(volume_of(result))):
+                pane.frame([await compute(structure.region.surface) for structure in filled])
         stage.has_followed_fit = False
 
-    def _look_at(self, column: int) -> None:
-        result, finding = self._columns[column]
-        if finding.volume_cc and (pane := self.panel.stage.pane_of(volume_of(result))):
-            pane.look_at(finding.structure.region.centroid)
+    def _choose(self, entry: Entry) -> None:
+        self._jumps = 0
+        if entry.finding.volume_cc and (pane := self.panel.stage.pane_of(volume_of(entry.result))):
+            pane.look_at(entry.finding.structure.centroid)
+        self.on_choice(entry)
 
-    async def _colour(self) -> list[str]:
-        """Returns notes on the structures that keep their own colour."""
-        colouring, notes, with_legend = self._colouring, [], set()
-        for position, (result, finding) in enumerate(self._columns if colouring else []):
-            structure, pane = finding.structure, self.panel.stage.pane_of(volume_of(result))
-            if not (pane and finding.volume_cc):
-                continue
-            mesh = await compute(structure.region.surface)
-            lengths = await compute(finding.errors) if colouring == "error" else structure.uncertainty
-            self.sketch.draw(key := str(position), mesh, colour_of(structure), pane.volume, pane.view_ids)
-            if lengths is None:
-                cause = (
-                    "it has no reference" if colouring == "error" else "it was edited by hand, or its method gives none"
-                )
-                notes.append(f"{structure.name} shows no {colouring}: {cause}.")
-            else:
-                self.sketch.paint(key, lengths, *COLOURINGS[colouring], pane not in with_legend)
-                with_legend.add(pane)
-            self.panel.stage.covered_by.add("colours")
-            self.panel.refresh_soon()
-        return notes
+    def _show_least_certain(self) -> None:
+        """Each click goes on to the next."""
+        places = [
+            (error, point, entry)
+            for entry in self._meant
+            for error, point in entry.finding.uncertain_places(grid_of(volume_of(entry.result)))
+        ]
+        error, point, entry = sorted(places, key=lambda place: -place[0])[self._jumps % len(places)]
+        self._jumps += 1
+        if pane := self.panel.stage.pane_of(volume_of(entry.result)):
+            pane.look_at(point)
+        self.on_choice(entry)
+        self.say(_("{name}: expected error {error:.1f} mm on this slice.").format(name=entry.title, error=error))
 
-    def _uncolour(self) -> None:
-        if self.sketch.nodes:
-            self.sketch.clear()
-            self.panel.stage.covered_by.discard("colours")
-            self.panel.refresh_soon()
+
+def _state_of(segmentation: Node) -> object:
+    """Changes whenever its review would."""
+    move = Move(segmentation.GetParentTransformNode(), frame_of(volume_of(segmentation)))
+    place = None if move.matrix is None else move.matrix.round(4).tolist()
+    kept = [recall(segmentation, key) for key in ("Flags", "Reviewed", "Exported")]
+    return segmentation, volume_of(segmentation), stamp_of(segmentation), place, kept, inputs.changes(segmentation)
+
+
+def _title(name: str, scan: str) -> str:
+    return _("{name} on the {scan}").format(name=name, scan=scan) if scan else name

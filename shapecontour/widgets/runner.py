@@ -9,11 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from shapecontour.core.progress import Progress
 from shapecontour.errors import InputError
 from shapecontour.scene.jobs import Job, Run
-from shapecontour.widgets.messages import in_panel
 
 TURN_SECONDS = 0.012
 
@@ -23,7 +23,7 @@ class Runner:
 
     def __init__(
         self,
-        failed: Callable[[str], object],
+        failed: Callable[[InputError], object],
         ended: Callable[[], object] = lambda: None,
         watch: Callable[[Progress], object] = lambda progress: None,
     ) -> None:
@@ -84,10 +84,11 @@ class Runner:
         try:
             run.poll(TURN_SECONDS)
         except InputError as error:
-            self._failed(in_panel(error))
+            self._failed(error)
         except Exception as error:
             run.cancel()
-            self._failed(f"This failed unexpectedly ({type(error).__name__}: {error}). The Python console has details.")
+            cause = _("This failed unexpectedly ({error}).").format(error=f"{type(error).__name__}: {error}")
+            self._failed(InputError(cause, _("The Python console has details.")))
             sys.excepthook(type(error), error, error.__traceback__)
         if run.done and run is self.run:
             self.run = None

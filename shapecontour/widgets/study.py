@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from shapecontour import study
+from shapecontour.errors import InputError
 from shapecontour.scene.jobs import Work
 from shapecontour.widgets import dialogs
 from shapecontour.widgets.controls import Widget, fill_table, shortened, show_text
-from shapecontour.widgets.messages import as_control
-from shapecontour.widgets.panel import Panel
-from shapecontour.widgets.part import Part
+from shapecontour.widgets.messages import in_panel, wording
+from shapecontour.widgets.part import Host, Part
 
 
 class StudyPart(Part):
-    def __init__(self, panel: Panel, into: Widget, about: str, plan: Callable[[], Any]) -> None:
+    def __init__(
+        self, panel: Host, into: Widget, about: str, plan: Callable[[], Any], remedies: Mapping[str, str]
+    ) -> None:
         super().__init__(*self.loaded(panel, "Study.ui", into))
         self._plan = plan
+        self._remedies = {**remedies, "allow_different_patient": _('tick "Allow different patient IDs" above')}
         show_text(self.ui.about, about)
         self.ui.overview.hide()
         self.bind(self.ui.table, "study_table")
@@ -30,12 +36,17 @@ class StudyPart(Part):
 
     def refresh(self) -> None:
         super().refresh()
-        self.enable(self.ui.start, "" if self.parameters.study_table else "Choose a cohort table.", is_main=True)
-        self.enable(self.ui.report, "" if self._report.is_file() else "There is no report yet.", while_busy=True)
+        if self.changed("table", self.parameters.study_table):
+            self.ui.anyPatient.checked = False
+        self.enable(self.ui.start, "" if self.parameters.study_table else _("Choose a cohort table."), is_main=True)
+        self.enable(self.ui.report, "" if self._report.is_file() else _("There is no report yet."), while_busy=True)
 
     def reset(self) -> None:
         super().reset()
         self.ui.overview.hide()
+
+    def fail(self, error: InputError) -> None:
+        self.complain(in_panel(error, self._remedies))
 
     @property
     def _folder(self) -> Path:
@@ -48,12 +59,14 @@ class StudyPart(Part):
 
     def _start(self) -> None:
         exists = any(path.exists() for path in study.evaluation_files(self._folder))
-        if not exists or dialogs.confirm(f"{self._folder} holds an earlier report. Replace it?", "Replace"):
-            self.panel.start(self, "The study", self._evaluate(exists))
+        question = _("{folder} holds an earlier report. Replace it?").format(folder=self._folder)
+        if not exists or dialogs.confirm(question, _("Replace")):
+            self.start(_("The study"), partial(self._evaluate, exists))
 
     async def _evaluate(self, overwrite: bool) -> None:
+        plan = replace(self._plan(), allow_different_patient=self.ui.anyPatient.checked)
         steps = study.evaluate.steps(
-            self.parameters.study_table, self._folder, self._plan(), overwrite=overwrite, wording=as_control
+            self.parameters.study_table, self._folder, plan, overwrite=overwrite, wording=wording(self._remedies)
         )
         evaluation = await Work(steps)
         header, *rows = evaluation.overview()
@@ -61,6 +74,6 @@ class StudyPart(Part):
         self.ui.overview.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self.ui.overview.verticalHeader().hide()
         self.ui.overview.horizontalHeader().minimumSectionSize = 0
-        failed = [f"Trials that failed or were refused: {len(evaluation.unscored)}."] if evaluation.unscored else []
-        notes = [*failed, *evaluation.cautions]
-        self.say(shortened([f"Wrote {evaluation.report}", *notes]), "check" if notes else "good")
+        failed = _("Trials that failed or were refused: {count}.").format(count=len(evaluation.unscored))
+        notes = [failed, *evaluation.cautions] if evaluation.unscored else list(evaluation.cautions)
+        self.say(shortened([_("Wrote {path}").format(path=evaluation.report), *notes]), "check" if notes else "good")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import slicer
@@ -15,6 +16,8 @@ from shapecontour.scene.space import in_world
 USUAL_SLICES = ("Red", "Green", "Yellow")
 USUAL_3D = "1"
 NARROWEST_VIEW_MM = 120.0
+SIDE_BY_SIDE = 7301
+OURS = (SIDE_BY_SIDE,)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Pane:
     def slice_logics(self) -> list[Node]:
         manager = slicer.app.layoutManager()
         return [widget.sliceLogic() for name in self.slices if manager and (widget := manager.sliceWidget(name))]
+
+    def composites(self) -> list[Node]:
+        return [logic.GetSliceCompositeNode() for logic in self.slice_logics()]
+
+    def backgrounds(self) -> list[Node]:
+        """The scans that its views show, which a user may have changed."""
+        return [scan for logic in self.slice_logics() if (scan := logic.GetBackgroundLayer().GetVolumeNode())]
+
+    def show_over(self, overlay: Node | None, opacity: float) -> None:
+        for composite in self.composites():
+            composite.SetForegroundVolumeID(overlay.GetID() if overlay else None)
+            composite.SetForegroundOpacity(opacity)
 
     def show_scan(self) -> None:
         if space := slicer.mrmlScene.GetSingletonNode(self.three_d, "vtkMRMLViewNode"):
@@ -83,12 +98,39 @@ class Pane:
             camera.GetCamera().SetClippingRange(10, 5000)
 
 
-def switch_layout(number: int) -> bool:
-    """Whether the layout was another."""
-    manager = slicer.app.layoutManager()
-    if is_other := bool(manager and manager.layout != number):
-        manager.setLayout(number)
-    return is_other
+class Layouts:
+    """A panel asks for a layout of its own only when it needs one, and a user's choice of another then stays."""
+
+    _users: ClassVar[dict[int, int]] = {}
+    """For each layout of ours, the one that it replaced."""
+
+    def __init__(self) -> None:
+        self._wanted: int | None = None
+        self._left_in: int | None = None
+
+    def switch_to(self, wanted: int | None) -> bool:
+        """Whether the layout has changed. None gives the user's back, if one of ours is showing."""
+        if not (manager := slicer.app.layoutManager()):
+            return False
+        now = manager.layout
+        is_users_choice = wanted == self._wanted and self._left_in in (None, now)
+        self._wanted, self._left_in = wanted, None
+        if wanted is None:
+            wanted = self._users.get(now, slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView) if now in OURS else now
+        elif is_users_choice:
+            wanted = now
+        elif now not in OURS:
+            self._users[wanted] = now
+        if wanted != now:
+            manager.setLayout(wanted)
+        return bool(wanted != now)
+
+    def leave(self) -> None:
+        if self._left_in is None and (manager := slicer.app.layoutManager()):
+            self._left_in = manager.layout
+
+    def forget(self) -> None:
+        self._wanted = self._left_in = None
 
 
 def start_placing(markups: Node, persistent: bool = True) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 import pydicom
 import slicer
 from DICOMLib import DICOMUtils
-from driving import PanelTest, cells_of, course, nodes, text_of
+from driving import TO_RAS, DailyTest, cells_of, course, nodes, text_of
 
 from shapecontour import distmatch
 from shapecontour.io.structures import read_structures
@@ -13,22 +13,8 @@ from shapecontour.scene.jobs import run
 from shapecontour.scene.nodes import remember
 from shapecontour.scene.volumes import scan_of
 
-TO_RAS = np.array([-1, -1, 1])
 
-
-class DailyPanel(PanelTest):
-    module = "DistMatchSeg"
-
-    def load_today(self, method="mean"):
-        days, model = course()
-        self.panel.model.load(model)
-        self.settle()
-        self.load(days[1][0].parent)
-        self.parameters.method = method
-
-    def volume_of(self, organ):
-        return self.logic.review(self.parameters.result)[organ].volume_cc
-
+class DailyPanel(DailyTest):
     def test_a_new_user_gets_from_two_folders_to_an_rtstruct_and_a_model_that_has_learned(self):
         (planning, _), (today, truth) = course()[0]
         self.assertIn("Load the planning CT", text_of(self.panel.training.hint))
@@ -39,24 +25,26 @@ class DailyPanel(PanelTest):
         self.press(self.ui.fit)
         measures = cells_of(self.panel.review.ui.table)
         self.assertGreater(min(map(float, measures["Dice"])), 0.85)
-        self.assertRegex(measures["Shift A-P (mm)"][0], r"^\d+\.\d [AP]$")
+        self.assertRegex(self.listed["Prostate"]["Shift (mm)"].text(), r"^[\d.]+[RL] [\d.]+[AP] [\d.]+[IS]$")
         for colouring in ("uncertainty", "error"):
             self.parameters.colouring = colouring
             self.settle()
-            shown = [node.GetDisplayNode() for node in self.panel.review.sketch.nodes.values()]
+            shown = [node.GetDisplayNode() for node in self.panel.review.colouring.surfaces.nodes.values()]
             self.assertEqual([display.GetScalarVisibility() for display in shown], [1, 1, 1])
 
         self.press(self.panel.export.ui.export)
         self.press(self.panel.export.ui.export)
         first, _ = sorted(self.folder.glob("*.dcm"))
         self.assertEqual(*(pydicom.dcmread(file).StudyInstanceUID for file in (first, truth)))
-        self.assertAlmostEqual(read_structures(first)[0].region.volume_cc, float(measures["Volume (cc)"][0]), delta=1)
+        self.assertAlmostEqual(
+            read_structures(first)[0].region.volume_cc, float(self.listed["Prostate"]["cc"].text()), delta=1
+        )
 
         self.press(self.ui.accept)
         self.panel.model.save(self.folder / "two.model")
         self.settle()
         self.assertEqual(len(distmatch.load_model(self.folder / "two.model").days), 2)
-        self.panel.model.ui.modes.collapsed = False
+        self.ui.modelStep.collapsed = self.panel.model.ui.modes.collapsed = False
         self.settle()
         mean = slicer.util.arrayFromModelPoints(self.panel.model.sketch.nodes["Bladder"]).copy()
         self.panel.model.sliders[0].value = 2
@@ -120,14 +108,7 @@ class DailyPanel(PanelTest):
         self.load_today()
         self.press(self.ui.fit)
         edited, before = self.parameters.result, self.volume_of("Prostate")
-        self.press(self.panel.correction.ui.editor)
-        editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
-        editor.setActiveEffectByName("Margin")
-        editor.activeEffect().setParameter("MarginSizeMm", -3)
-        editor.activeEffect().self().onApply()
-        editor.setActiveEffectByName("")
-        slicer.util.selectModule(self.module)
-        self.settle()
+        self.paint(edited, "Structure_1", "Margin", MarginSizeMm=-3)
         self.assertIn("edited by hand", text_of(self.panel.correction.hint))
         self.press(self.ui.fit)
         self.assertIsNot(self.parameters.result, edited)
@@ -144,16 +125,11 @@ class DailyPanel(PanelTest):
         self.load_today()
         self.press(self.ui.fit)
         remember(self.parameters.result, "Flags", ["The <b>match</b> is poor."])
-        self.press(self.ui.accept, answer="Cancel")
-        self.assertIn("The <b>match</b> is poor.", self.asked)
+        self.press(self.ui.accept)
+        self.assertIn("The <b>match</b> is poor.", text_of(self.panel.learning.message))
         self.assertEqual(self.ui.days.rowCount, 1)
-
-    def test_a_refusal_is_a_plain_message_in_the_panels_own_words(self):
-        self.load(dicom_cases.save_series(dicom_cases.ct_slices(), self.folder / "other"))
-        self.panel.model.load(course()[1])
-        self.settle()
-        self.press(self.ui.fit)
-        self.assertRegex(text_of(self.panel.fitting.message), "different patients.*under Advanced")
+        self.press(self.panel.learning.permit)
+        self.assertEqual(self.ui.days.rowCount, 2)
 
     def test_several_series_are_listed_with_the_ct_ticked(self):
         dicom_cases.save_series(

@@ -1,28 +1,13 @@
 import numpy as np
 import slicer
-from driving import PanelTest, cells_of, text_of
+from driving import PAIR, TO_RAS, LinkedTest, cells_of, text_of
 
 from shapecontour.io.structures import write_structures
 from shapecontour.io.volumes import write_volume
 from shapecontour.phantom.pair import PhantomPair
-from shapecontour.scene.jobs import run
-from shapecontour.scene.volumes import add_volume
-
-TO_RAS = np.array([-1, -1, 1])
-PAIR = PhantomPair()
 
 
-class LinkedPanel(PanelTest):
-    module = "LinkedSSM"
-
-    def load_pair(self):
-        for scan in (PAIR.mri, PAIR.ct):
-            run(add_volume(slicer.mrmlScene, scan, scan.source.name))
-        self.settle()
-
-    def shown_over_the_ct(self):
-        return slicer.app.layoutManager().sliceWidget("LinkedFusion").sliceLogic().GetForegroundLayer().GetVolumeNode()
-
+class LinkedPanel(LinkedTest):
     def test_sample_data_leads_to_two_contours_that_evolve_together_and_two_rtstructs(self):
         slicer.util.selectModule("SampleData")
         self.press(slicer.util.findChild(slicer.modules.SampleDataWidget.parent, "MRI and CT phantomPushButton"))
@@ -42,6 +27,8 @@ class LinkedPanel(PanelTest):
         self.assertGreater(self.logic.review(on_ct)["Prostate"].volume_cc, before.volume_cc + 0.2)
         self.press(self.panel.export.ui.export)
         self.assertEqual(len(list(self.folder.glob("*.dcm"))), 2)
+        self.assertRegex(text_of(self.ui.banner), r"^Phantom, Pair \(.+\): MR")
+        self.assert_fits_the_screen(self.panel.export.ui.files)
 
     def test_clicks_alternate_and_the_pairs_can_be_moved_deleted_fused_and_saved(self):
         self.load_pair()
@@ -54,7 +41,9 @@ class LinkedPanel(PanelTest):
             self.click_at("LinkedMRI", PAIR.mri_landmarks.points[index] * TO_RAS)
             self.assertIn("on the CT", text_of(landmarking.hint))
             self.click_at("LinkedCT", PAIR.ct_landmarks.points[index] * TO_RAS)
-        self.press(self.ui.placePairs)
+        # The next point is the MRI's, but the mouse is still over the CT.
+        self.click_at("LinkedCT", PAIR.ct_landmarks.points[index] * TO_RAS + [20, 0, 0], "Right")
+        self.assertFalse(self.ui.placePairs.checked)
         self.assertEqual(list(cells_of(self.ui.pairs)), list("123456789"))
         self.assertLess(max(float(row[0]) for row in cells_of(self.ui.pairs).values()), 2)
 

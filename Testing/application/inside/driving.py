@@ -14,8 +14,13 @@ import slicer
 
 from shapecontour import distmatch
 from shapecontour.distmatch.demo import write_phantom_day
+from shapecontour.phantom.pair import PhantomPair
+from shapecontour.scene.jobs import run
+from shapecontour.scene.volumes import add_volume
 
 PATIENCE_SECONDS = 600
+PAIR = PhantomPair()
+TO_RAS = np.array([-1, -1, 1])
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -38,6 +43,23 @@ def cells_of(table):
         table.verticalHeaderItem(row).text(): [table.item(row, column).text() for column in range(table.columnCount)]
         for row in range(table.rowCount)
     }
+
+
+def rows_of(table):
+    """By the text of the first column, then by the column's title."""
+    titles = [table.horizontalHeaderItem(column).text() for column in range(table.columnCount)]
+    return {
+        table.item(row, 0).text(): {title: table.item(row, column) for column, title in enumerate(titles)}
+        for row in range(table.rowCount)
+    }
+
+
+def shifted(*millimetres):
+    """A new transform node."""
+    node, matrix = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), np.eye(4)
+    matrix[:3, 3] = millimetres
+    slicer.util.updateTransformMatrixFromArray(node, matrix)
+    return node
 
 
 def nodes(class_name):
@@ -104,17 +126,69 @@ class PanelTest(unittest.TestCase):
         self.panel.loading.load_folder(folder)
         self.settle()
 
-    def click_at(self, view_name, ras):
-        """Click at a point in a slice view, through the view's own mouse handling."""
+    def mouse(self, view_name, path, button="Left"):
+        """Press at the first point of a slice view and let go at the last, through the view's own mouse handling."""
         widget = slicer.app.layoutManager().sliceWidget(view_name)
-        widget.mrmlSliceNode().JumpSliceByOffsetting(*ras)
+        widget.mrmlSliceNode().JumpSliceByOffsetting(*path[0])
         to_view = np.linalg.inv(slicer.util.arrayFromVTKMatrix(widget.mrmlSliceNode().GetXYToRAS()))
-        x, y = np.rint(to_view @ [*ras, 1])[:2].astype(int).tolist()
         interactor = widget.sliceView().interactor()
-        interactor.SetEventPosition(x, y)
-        for event in (interactor.MouseMoveEvent, interactor.LeftButtonPressEvent, interactor.LeftButtonReleaseEvent):
-            event()
+        for index, point in enumerate(path):
+            interactor.SetEventPosition(*np.rint(to_view @ [*point, 1])[:2].astype(int).tolist())
+            interactor.MouseMoveEvent()
+            if index == 0:
+                getattr(interactor, f"{button}ButtonPressEvent")()
+            else:
+                slicer.app.processEvents()
+        getattr(interactor, f"{button}ButtonReleaseEvent")()
         self.settle()
+
+    def click_at(self, view_name, ras, button="Left"):
+        self.mouse(view_name, [ras], button)
+
+    def visit(self, module):
+        slicer.util.selectModule(module)
+        slicer.app.processEvents()
+        slicer.util.selectModule(self.module)
+        self.settle()
+
+    def paint(self, segmentation, segment_id, effect, **parameters):
+        """Apply one of the Segment Editor's effects there, and come back."""
+        self.press(self.panel.correction.ui.editor)
+        editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
+        editor.setSegmentationNode(segmentation)
+        editor.setCurrentSegmentID(segment_id)
+        editor.setActiveEffectByName(effect)
+        for name, value in parameters.items():
+            editor.activeEffect().setParameter(name, value)
+        editor.activeEffect().self().onApply()
+        editor.setActiveEffectByName("")
+        slicer.util.selectModule(self.module)
+        self.settle()
+
+    @property
+    def flags(self):
+        return text_of(self.panel.review.ui.flags)
+
+    @property
+    def listed(self):
+        return rows_of(self.panel.review.ui.structures)
+
+    def surface_of(self, result, name="Prostate"):
+        return self.logic.review(result)[name].structure.region
+
+    def assert_fits_the_screen(self, last):
+        """On a screen of 1080 pixels, with some for the window's title and the task bar."""
+        window = slicer.util.mainWindow()
+        window.resize(1920, 1010)
+        probe = slicer.util.findChild(window, "DataProbeCollapsibleWidget")
+        probe.collapsed = True
+        area = last.parentWidget()
+        while not area.inherits("QScrollArea"):
+            area = area.parentWidget()
+        for _ in range(20):
+            slicer.app.processEvents()
+        top, bottom = (each.mapTo(area.widget(), qt.QPoint()).y() for each in (self.ui.banner, last))
+        self.assertLess(bottom + last.height - top, area.viewport().height)
 
     def reopen_scene(self):
         self.assertTrue(slicer.util.saveScene(path := str(self.folder / "scene.mrb")))
@@ -122,3 +196,34 @@ class PanelTest(unittest.TestCase):
         self.settle()
         slicer.util.loadScene(path)
         self.settle()
+
+
+class DailyTest(PanelTest):
+    module = "DistMatchSeg"
+
+    def load_today(self, method="mean", folder=None):
+        days, model = course()
+        self.panel.model.load(model)
+        self.settle()
+        self.load(folder or days[1][0].parent)
+        self.parameters.method = method
+
+    def contour_today(self, method="regional", folder=None):
+        self.load_today(method, folder)
+        self.press(self.ui.fit)
+        return self.parameters.result
+
+    def volume_of(self, organ):
+        return self.logic.review(self.parameters.result)[organ].volume_cc
+
+
+class LinkedTest(PanelTest):
+    module = "LinkedSSM"
+
+    def load_pair(self):
+        for scan in (PAIR.mri, PAIR.ct):
+            run(add_volume(slicer.mrmlScene, scan, scan.source.name))
+        self.settle()
+
+    def shown_over_the_ct(self):
+        return slicer.app.layoutManager().sliceWidget("LinkedFusion").sliceLogic().GetForegroundLayer().GetVolumeNode()

@@ -1,0 +1,57 @@
+"""What is drawn over a result: its surface coloured by millimetres, and another day's contours as thin lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import slicer
+from slicer.i18n import tr as _
+
+from shapecontour.scene.jobs import compute
+from shapecontour.scene.segmentations import volume_of
+from shapecontour.scene.sketch import Sketch
+from shapecontour.widgets.stage import Stage
+from shapecontour.widgets.structure_list import Entry
+
+COLOURINGS = {"uncertainty": (3, _("Expected\nerror (mm)")), "error": (5, _("Error (mm)"))}
+UNCOLOURED = {
+    "uncertainty": _("{name} shows no uncertainty: it was edited by hand, or its method gives none."),
+    "error": _("{name} shows no error: it has no reference."),
+}
+
+
+class Colouring:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self.surfaces, self.references = Sketch(slicer.mrmlScene), Sketch(slicer.mrmlScene, is_thin=True)
+
+    async def colour(self, entries: Sequence[Entry], colouring: str) -> list[str]:
+        """Returns notes on the structures that keep their own colour."""
+        notes, with_legend = [], set()
+        for position, entry in enumerate(entries):
+            finding, pane = entry.finding, self._stage.pane_of(volume_of(entry.result))
+            if not (pane and finding.volume_cc and entry.is_visible):
+                continue
+            mesh = await compute(finding.structure.region.surface)
+            lengths = await compute(finding.errors) if colouring == "error" else finding.structure.uncertainty
+            self.surfaces.draw(key := str(position), mesh, entry.colour, pane.volume, pane.view_ids)
+            if lengths is None:
+                notes.append(UNCOLOURED[colouring].format(name=finding.structure.name))
+            else:
+                self.surfaces.paint(key, lengths, *COLOURINGS[colouring], pane not in with_legend)
+                with_legend.add(pane)
+            self._stage.cover("colours")
+        return notes
+
+    async def outline_references(self, entries: Sequence[Entry]) -> None:
+        """Where they were measured, which for another scan's is not where their own node lies."""
+        for entry in entries:
+            reference, pane = entry.finding.reference, self._stage.pane_of(volume_of(entry.result))
+            if reference and pane and entry.is_visible:
+                mesh = await compute(reference.region.surface)
+                self.references.draw(f"{entry.title} reference", mesh, entry.colour, pane.volume, pane.view_ids)
+
+    def clear(self) -> None:
+        self.surfaces.clear()
+        self.references.clear()
+        self._stage.uncover("colours")
