@@ -80,6 +80,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/tissue.py
   distmatch/training.py
   distmatch/uncertainty.py
+  distmatch/validation.py
   distmatch/whole_set.py
   dose/__init__.py
   dose/accumulation.py
@@ -165,6 +166,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/landmarks.py
   io/limits.py
   io/markup.py
+  io/model_layout.py
   io/modelfile.py
   io/nifti.py
   io/output.py
@@ -198,6 +200,7 @@ set(MODULE_PYTHON_SCRIPTS
   linked/segmenting.py
   linked/shapes.py
   linked/training.py
+  linked/validation.py
   linked/zones.py
   phantom/__init__.py
   phantom/course.py

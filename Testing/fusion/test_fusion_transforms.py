@@ -114,6 +114,6 @@ def test_a_field_that_ends_at_the_edge_of_the_ct_does_not_fold_there(pair):
     field = sitk.DisplacementFieldTransform(Field(np.broadcast_to(shift, (20, 20, 20, 3)), nodes).to_sitk())
     assert require_usable(field, pair.mri, pair.ct, "It") == pytest.approx((1, 1))
     past_the_edge = ct.to_points([-2, 5, 5])
-    for given in (field, sitk.CompositeTransform([sitk.AffineTransform(3), field])):
-        read = fusion.read_transform(given, pair.mri, pair.ct)
+    for transform in (field, sitk.CompositeTransform([sitk.AffineTransform(3), field])):
+        read = fusion.read_transform(transform, pair.mri, pair.ct)
         assert fusion.to_ct(past_the_edge + shift, read, pair.ct) == pytest.approx(past_the_edge, abs=0.05)

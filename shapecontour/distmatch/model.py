@@ -19,6 +19,7 @@ from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.day import Day, Planning
 from shapecontour.distmatch.prior import prior_precision
 from shapecontour.distmatch.template import Template
+from shapecontour.distmatch.validation import require_sound
 from shapecontour.errors import InputError, public
 from shapecontour.geometry.components import Components, principal_components
 from shapecontour.geometry.contacts import Contact, lasting_contacts
@@ -158,6 +159,7 @@ def load_model(path: str | Path | Model) -> Model:
     with refusing_damage(Path(path)):
         if file.details.get("settings", storage.SETTINGS) != storage.SETTINGS:
             raise InputError(f"{path} was saved by a newer release, with other settings.", "Update ShapeContour.")
+        require_sound(file.details, file.arrays)
         reference, template, planning, days = storage.unpacked(file.details, file.arrays)
         structures = tuple(
             Structure(

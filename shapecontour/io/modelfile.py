@@ -9,17 +9,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.io.kinds import ARRAYS, MODEL, VOLUME_ENDINGS, ZIP_ARCHIVE, Kind, kind_of, wrong_kind
+from shapecontour.io.limits import MOST_TEXT_BYTES
+from shapecontour.io.model_layout import require_types
 from shapecontour.io.output import atomic_write, check_output
 
 FORMAT = "shapecontour-model"
 FORMAT_VERSION = 1
 MOST_UNPACKED_BYTES = 2**30
+ALWAYS_UNPACKED_BYTES, MOST_PACKING = 2**25, 10
+"""Real models pack to a third of their size at best. One that is large only when unpacked was made to fill memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,11 @@ def read_model_file(path: Path, method: str | None = None) -> ModelFile:
         raise refusal
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
         _require_within_limit(archive, path, "Choose another model.")
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        if unpacked > ALWAYS_UNPACKED_BYTES + MOST_PACKING * path.stat().st_size:
+            raise ValueError("it packs too well")
+        if archive.getinfo("model.json").file_size > MOST_TEXT_BYTES:
+            raise ValueError("its text is too long")
         header = json.loads(archive.read("model.json"))
         if header["format"] != FORMAT:
             raise ValueError("another format")
@@ -81,6 +91,7 @@ def read_model_file(path: Path, method: str | None = None) -> ModelFile:
         }
         if not set(header.get("arrays", ())) <= set(arrays):
             raise ValueError("an array is missing")
+        require_types(header, method=str, version=int, details=dict)
         return ModelFile(header["method"], dict(header["details"]), arrays, header["version"])
 
 
@@ -99,6 +110,10 @@ def refusing_damage(path: Path) -> Iterator[None]:
         OSError,
         MemoryError,
         RuntimeError,
+        AttributeError,
+        ArithmeticError,
+        SyntaxError,
+        TokenError,
     ) as error:
         raise InputError(
             f"{path} is damaged or is not a ShapeContour model.", "Restore it from a copy, or train it again."

@@ -18,6 +18,7 @@ from shapecontour.io.modelfile import ModelFile, read_model_file, refusing_damag
 from shapecontour.linked.intensity import Densities
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Shape, ShapeBasis, ShapeModel
+from shapecontour.linked.validation import require_sound
 from shapecontour.unet.network import Networks
 from shapecontour.unet.storage import SHIPPED_MODEL, arrays_under, networks_in
 
@@ -123,8 +124,7 @@ def load_model(path: str | Path | LinkedModel | None = None) -> LinkedModel:
     with refusing_damage(path):
         if details["appearance"] not in (None, APPEARANCE) or details["kind"] not in MODALITIES:
             raise InputError(f"{path} was saved by a newer release.", "Update ShapeContour.")
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("values that are not numbers")
+        require_sound(details, arrays)
         by_modality = {
             name: _basis(arrays_under(name, arrays), arrays["explained"]) for name in MODALITIES[details["kind"]]
         }
