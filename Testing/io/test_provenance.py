@@ -11,6 +11,7 @@ from dicom_cases import SERIES, ct_slices, cylinder, decimals, item, rtstruct, s
 
 from shapecontour.core.flags import Flag
 from shapecontour.core.structure import Structure
+from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.contouring import Contouring
 from shapecontour.io.images import read_image
@@ -121,9 +122,13 @@ def test_another_programs_contours_are_no_result_and_keep_their_algorithm(ct, tm
 
 
 def test_the_first_releases_results_are_known_by_their_maker_or_by_their_batchs_record(image, tmp_path):
-    dataset = rtstruct({"A": cylinder()}, Manufacturer="ShapeContour", StructureSetDescription="CHECK: Look.")
-    dataset.StructureSetROISequence[0].ROIGenerationAlgorithm = "AUTOMATIC"
-    assert origins(save(dataset, tmp_path / "old.dcm")) == [(True, False, ("Look.",))]
+    converted = Structure("Label_1", Voxels(SET[2].region.mask(image.grid), image.grid))
+    dataset = pydicom.dcmread(written([SET[2], converted], image, tmp_path / "new.dcm"))
+    del dataset.ManufacturerModelName
+    dataset.StructureSetDescription = "CHECK: Look."
+    for roi in dataset.StructureSetROISequence:
+        roi.ROIGenerationAlgorithm = "AUTOMATIC"
+    assert origins(save(dataset, tmp_path / "old.dcm")) == [(True, False, ("Look.",)), (False, False, ("Look.",))]
     path, record = written(SET[2:], image, tmp_path / "a.seg.nrrd"), tmp_path / ".shapecontour" / "a.seg.nrrd.json"
     record.parent.mkdir()
     for digest, is_result in ((hashlib.sha256(path.read_bytes()).hexdigest(), True), ("of another file", False)):

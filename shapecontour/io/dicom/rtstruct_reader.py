@@ -36,6 +36,7 @@ from shapecontour.io.provenance import UNEDITED, Digest, with_flags, with_mark
 
 CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 SMALLEST_AREA_MM2 = 1e-6
+MOST_STAIRCASE_LENGTHS = 12
 BY_HAND = ("SEMIAUTOMATIC", "MANUAL")
 ANOTHER_SERIES = Flag(
     "drawn-on-another-series",
@@ -129,10 +130,7 @@ def read_structure_set(path: Path) -> StructureSet:
             raise InputError(f"{broken.name} in {path} {broken.damage}.", "Export it again.")
         flags = flags_in(text(dataset, "StructureSetDescription"))
         if text(dataset, "Manufacturer") == MANUFACTURER and "ManufacturerModelName" not in dataset:
-            # The first release wrote no marks, and called every unedited result AUTOMATIC.
-            rois = tuple(
-                replace(roi, mark=roi.mark or UNEDITED) if roi.algorithm == "AUTOMATIC" else roi for roi in rois
-            )
+            rois = tuple(replace(roi, mark=UNEDITED) if _is_unmarked_result(roi) else roi for roi in rois)
         series = [
             one
             for frame in frames
@@ -191,6 +189,14 @@ def _with_damage(structure: Structure, roi: Roi) -> Structure:
     sentence = f"{roi.name} {roi.damage}, so it was read without some or all of its contours."
     flag = Flag("damaged-contour", sentence, roi.name)
     return replace(structure, flags=(*structure.flags, flag), notes=(*structure.notes, sentence))
+
+
+def _is_unmarked_result(roi: Roi) -> bool:
+    """The first release wrote no marks, and called converted label maps AUTOMATIC too. Those are staircases."""
+    if roi.mark or roi.algorithm != "AUTOMATIC" or not roi.loops:
+        return False
+    sides = np.concatenate([np.linalg.norm(np.diff(loop, axis=0), axis=1) for loop in roi.loops])
+    return len(np.unique(sides.round(2))) > MOST_STAIRCASE_LENGTHS
 
 
 def _with_origin(structure: Structure, roi: Roi) -> Structure:

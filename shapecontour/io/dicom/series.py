@@ -27,6 +27,11 @@ class Series:
         return self.files[0]
 
     @property
+    def is_auxiliary(self) -> bool:
+        """Whether it holds only localisers and screen saves, and so is no rival to a scan beside it."""
+        return all(file.is_auxiliary if file.placements else file.size[0] == 1 for file in self.files)
+
+    @property
     def summary(self) -> str:
         first, slices = self.first, sum(file.size[0] for file in self.files)
         parts = (first.modality, first.description, first.date, f"{slices} slice(s)", f"UID {first.series_uid}")
@@ -105,7 +110,7 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
         if not found:
             raise InputError(f"{name} has no series {wanted}.", f"Pick one of these: {listing}.")
     found = referenced(found, set(preferred))
-    found = [series for series in found if series.first.placements and not series.first.is_auxiliary] or found
+    found = [series for series in found if not series.is_auxiliary] or found
     if len(found) > 1:
         raise InputError(
             f"{name} holds {len(found)} series: {'; '.join(series.summary for series in found)}.",
