@@ -32,8 +32,10 @@ set(MODULE_PYTHON_SCRIPTS
   course/assessment.py
   course/charts.py
   course/delivery.py
+  course/demo.py
   course/entries.py
   course/files.py
+  course/filing.py
   course/jobs.py
   course/page.py
   course/record.py
@@ -239,6 +241,7 @@ set(MODULE_PYTHON_SCRIPTS
   study/batching.py
   study/courses.py
   study/daily_batch.py
+  study/daily_filing.py
   study/daily_validation.py
   study/dask_cluster.py
   study/folds.py

@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import shapecontour as sc
 from shapecontour import study
+from shapecontour.phantom.dose import phantom_dose
 from shapecontour.cli.main import main
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_files
@@ -153,3 +155,25 @@ def test_one_method_never_replaces_the_others_results(days, model, pairs, cohort
     with pytest.raises(InputError, match="holds the results of a batch of distmatch"):
         study.batch(table, out, study.LinkedBatch())
     assert {path: path.read_bytes() for path in out.glob("[!.]*")} == before
+
+
+def test_a_batch_and_the_course_commands_share_one_record(days, cohort, read_csv, tmp_path):
+    rows = [days[0], days[1], {"ct": days[3]["ct"]}]
+    table, folder = cohort(*({"patient": "A", **row} for row in rows)), tmp_path / "out" / "patient_A"
+    summary = read_csv(run(table, study.DailyBatch()).summary)
+    assert [row["date"] for row in summary] == ["", "", "'2026-03-05"]
+    drawn = sc.read_structures(days[1]["ct_structures"])[2]
+    assert float(summary[1]["Bladder volume (cc)"]) == pytest.approx(drawn.volume_cc, rel=0.02)
+    record = sc.course.read(folder)
+    assert [record.status(day) for day in record.days] == ["accepted", "unreviewed"]
+    assert record.path(record.day(2).contours).samefile(tmp_path / "out" / "A_day3_ct.dcm")
+
+    dose = phantom_dose(sc.read_structures(days[0]["ct_structures"])[0].region)
+    sc.course.change(folder, dose=dose, fractions=20)
+    sc.course.accept(folder, 2, days[3]["ct_structures"])
+    again = run(table, study.DailyBatch())
+    assert statuses(again) == ["trained"] * 3
+    assert again.outcomes[2].figures["Prostate volume (cc)"] == pytest.approx(31.1, rel=0.03)
+    assert sc.course.report(folder).structures["Prostate"].in_gy.mean_gy == pytest.approx(6, rel=0.02)
+    run(cohort({"patient": "A", **rows[0]}, {"patient": "A", **rows[2]}), study.DailyBatch())
+    assert [day.date for day in sc.course.read(folder).days] == ["2026-03-05"]

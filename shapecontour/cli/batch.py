@@ -75,7 +75,7 @@ def _run(plan: BatchPlan, arguments: argparse.Namespace) -> Report:
 
 
 def _case(outcome: Outcome, folder: Path) -> dict[str, Any]:
-    kept = {name: getattr(outcome, name) for name in ("status", "message", "notes", "seconds", "figures")}
+    kept = {name: getattr(outcome, name) for name in ("status", "message", "notes", "seconds", "date", "figures")}
     outputs = [str(folder / name) for name in outcome.outputs]
     return {
         "patient": outcome.row.patient,

@@ -16,6 +16,7 @@ from shapecontour.core.organs import colour_of
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.course import files
 from shapecontour.course.record import GOALS, Course, Day
+from shapecontour.distmatch.summary import WAYS
 from shapecontour.dose.accumulation import Accumulation
 from shapecontour.dose.goals import GivenGoals, Goal, matched_goals, read_goals
 from shapecontour.dose.histogram import Histogram, coverage_flags, histogram_of
@@ -31,7 +32,6 @@ from shapecontour.io.volumes import write_volume
 ALPHA_BETA_GY = 3.0
 SYSTEMATIC_WEIGHT, RANDOM_WEIGHT = 2.5, 0.7
 """Of van Herk's margin recipe."""
-WAYS = ("left", "anterior", "superior")
 SUMMED_METRICS = tuple(map(Metric.parse, ("D98%[Gy]", "Mean[Gy]", "D0.03cc[Gy]")))
 STAGES = ("planned", "today", "so_far", "projected")
 MET, BORDERLINE, AT_RISK, MISSED, UNKNOWN = "on course", "borderline", "at risk", "projected to fail", "unknown"

@@ -102,7 +102,7 @@ def summing_grid(planned: Grid) -> Grid:
 
 def on_planning_tissue(result: DailyResult, placed: Image, own: Image | None, grid: Grid) -> Image:
     """At each point of `grid`, the dose where that tissue lay on the day. Past `own`'s grid, it is the plan's."""
-    to_day = result.deformation.transform.inverted().to_sitk()
+    to_day = result.deformation.transform.inverted(grid).to_sitk()
     mapped = placed.resampled(grid, to_day)
     if own is None:
         return mapped

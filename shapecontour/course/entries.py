@@ -13,7 +13,7 @@ from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.course import delivery, skin
-from shapecontour.course.files import contours_of, keep_contours, keep_volume, scan_of
+from shapecontour.course.files import contours_of, keep_contours, keep_volume, picture_bytes, scan_of
 from shapecontour.course.record import Course, Day, Plan
 from shapecontour.course.store import Change
 from shapecontour.distmatch import DailyResult, Model
@@ -30,10 +30,8 @@ from shapecontour.io.doses import Dose, require_same_place
 from shapecontour.io.images import read_image
 from shapecontour.io.output import file_digest
 from shapecontour.io.picking import closest_named
-from shapecontour.io.pictures import draw_contours, jpeg_bytes
 
 MOST_FRACTIONS = 200
-PICTURE_WIDTH = 900
 LEAST_TARGET_SHARE = 0.5
 """The plan's mean dose in its target is at least this share of its highest dose."""
 DOSE_FLAGS = ("body-changed", "registration-differs", "outside-dose-grid", "beams-unchecked")
@@ -124,13 +122,9 @@ def day_entry(
     figures = {each.name: {**figures.get(each.name, {}), "volume_cc": float(each.volume_cc)} for each in structures}
     for name in figures:
         figures[name].pop("shift", None)
-    drawn = draw_contours(
-        result.image, result.organs, result.planning_outlines, "Planning, on bone", len(result.organs)
-    )
-    drawn.thumbnail((PICTURE_WIDTH, PICTURE_WIDTH))
     picture = change.free_name(f"{day.folder}/picture", ".jpg")
     course.path(picture).parent.mkdir(parents=True, exist_ok=True)
-    course.path(picture).write_bytes(jpeg_bytes(drawn))
+    course.path(picture).write_bytes(picture_bytes(result.image, result.organs, result.planning_outlines))
     known_mm = {} if day.accepted else {name: row.get("uncertainty_mm", 0.0) for name, row in day.figures.items()}
     day = replace(day, figures=figures, picture=picture, contours_digest=file_digest(course.path(day.contours)))
     if not course.plan.dose:

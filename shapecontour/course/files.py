@@ -18,11 +18,13 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.images import read_image
 from shapecontour.io.output import file_digest
+from shapecontour.io.pictures import draw_contours, jpeg_bytes
 from shapecontour.io.structures import check_structures_output, read_structures, write_structures
 from shapecontour.io.volumes import write_volume
 
 WHOLE_IN_ONE_FILE = (".nii.gz", ".nii", ".nrrd", ".mha")
 DOSE_ENDINGS = (".dcm", *WHOLE_IN_ONE_FILE[:3])
+PICTURE_WIDTH = 900
 REMOVED = "removed"
 
 
@@ -77,7 +79,7 @@ def check_dose_output(course: Course, path: Path) -> None:
 
 def scan_of(course: Course, part: Scanned, pixels: bool = True) -> Image:
     image = read_image(course.path(part.scan), preferred=[part.series_uid], pixels=pixels)
-    if pixels and fingerprint(image) != part.fingerprint:
+    if pixels and not part.origin and part.fingerprint not in ("", fingerprint(image)):
         raise InputError(f"{course.path(part.scan)} is no longer the scan that the course was given.", "Restore it.")
     return image
 
@@ -85,6 +87,25 @@ def scan_of(course: Course, part: Scanned, pixels: bool = True) -> Image:
 def contours_of(course: Course, part: Scanned, image: Image) -> list[Structure]:
     labels = course.plan.labels if part.contours.startswith("..") or Path(part.contours).is_absolute() else None
     return read_structures(course.path(part.contours), image, labels, allow_different_patient=True)
+
+
+def picture_bytes(image: Image, organs: Sequence[Structure], planned: Sequence[Structure] = ()) -> bytes:
+    drawn = draw_contours(image, organs, planned, "Planning, on bone", len(organs))
+    drawn.thumbnail((PICTURE_WIDTH, PICTURE_WIDTH))
+    return jpeg_bytes(drawn)
+
+
+def picture_of(course: Course, day: Day) -> bytes:
+    """A batch keeps no pictures, so its days are drawn now. Empty if the scan is no longer there."""
+    try:
+        if day.picture:
+            return course.path(day.picture).read_bytes()
+        image = scan_of(course, day)
+        return picture_bytes(
+            image, [each for each in contours_of(course, day, image) if each.name in course.plan.fitted]
+        )
+    except (InputError, OSError):
+        return b""
 
 
 def give_up_day(change: Change, course: Course, day: Day) -> None:

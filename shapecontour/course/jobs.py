@@ -27,6 +27,7 @@ from shapecontour.course.record import (
     require_course,
 )
 from shapecontour.course.store import Change, changing, locked
+from shapecontour.distmatch.day import fingerprint
 from shapecontour.dose.goals import GivenGoals, Goal, matched_goals, read_goals
 from shapecontour.errors import InputError, Option
 from shapecontour.io.cases import Reading
@@ -222,10 +223,10 @@ def accept(
         _, found, file = reading.whole(image, current.path(before.contours) if structures is None else structures)
         organs = replace(reading, rois=rois).picked(found, file.source.name, model.names)
         learned = model
-        if before.fingerprint != model.planning.fingerprint:
+        if fingerprint(image) != model.planning.fingerprint:
             training = distmatch.train.steps([(image, organs)], model, **replace(reading, labels=None).keywords())
             learned = yield from portion(training, 0.0, 0.4)
-        after = replace(before, accepted=True)
+        after = replace(before, accepted=True, origin="", fingerprint=fingerprint(image))
         if structures is not None or current.status(before) == EDITED:
             drawn = [*organs, *(each for each in found if each.name not in {organ.name for organ in organs})]
             result, kept, flags = yield from portion(entries.following(model, image, drawn), 0.4, 0.7)

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from shapecontour.course import charts, wording
-from shapecontour.course.assessment import MET, STAGES, SUMMED_METRICS, WAYS, Assessment, Reading
+from shapecontour.course.assessment import MET, STAGES, SUMMED_METRICS, Assessment, Reading
 from shapecontour.course.charts import Point, Timeline
+from shapecontour.course.files import picture_of
 from shapecontour.course.record import Course
+from shapecontour.distmatch.summary import WAYS
 from shapecontour.dose.metrics import Metric
 from shapecontour.dose.picture import line_colours
 from shapecontour.io.markup import tag
@@ -18,6 +20,7 @@ STYLE = """
 @page { margin: 14mm }
 h2, h2 + .aside { break-after: avoid } tr, svg, .caution, .verdict { break-inside: avoid }
 .verdict { font-size: 1.1em; font-weight: 600; border: 2px solid; padding: .6em .9em }
+ul.caution { padding-left: 1.8em; font-size: .92em } .goals { width: 100% }
 .missed { color: #b3261e; font-weight: 700 } small { display: block; color: #57606a }
 .goals td:last-child, .goals th:last-child, .days tr > :nth-child(-n+3) { text-align: left }
 .days td:nth-child(2) { white-space: normal }
@@ -41,13 +44,14 @@ def report_bytes(assessment: Assessment) -> bytes:
     name = " ".join(course.patient_name.replace("^", " ").split())
     patient = f"{name} ({course.patient_id})" if name and course.patient_id else name or course.patient_id
     last = f", the last on {course.days[-1].date}" if course.days and course.days[-1].date else ""
+    cautions = wording.cautions(assessment)
     return page_bytes(
         f"Course of {patient or course.folder.resolve().name}",
         f"Planned on {course.plan.date}" if course.plan.date else course.folder.resolve().name,
         STYLE,
         tag("p", tag("strong", wording.progress_line(assessment)), f"{last}."),
         tag("p", wording.verdict(assessment), class_="verdict"),
-        *(tag("p", caution, class_="caution") for caution in wording.cautions(assessment)),
+        *([tag("ul", *(tag("li", each) for each in cautions), class_="caution")] if cautions else ()),
         *_goals(assessment),
         *_histograms(assessment),
         *(_by_date(assessment) if course.days else ()),
@@ -180,12 +184,11 @@ def _days(assessment: Assessment) -> Iterator[Element]:
     figures = []
     for day in course.days:
         caption = f"{wording.day_name(course, day)}: {wording.day_state(course, day)}."
-        picture = course.path(day.picture)
         remarks = [
             *(tag("div", f"CHECK: {flag}", class_="missed") for flag in day.flags),
             *(tag("div", n) for n in day.notes),
         ]
-        shown = [jpeg(picture.read_bytes(), caption)] if picture.is_file() else []
+        shown = [jpeg(picture, caption)] if (picture := picture_of(course, day)) else []
         figures.append(tag("figure", *shown, tag("figcaption", tag("strong", caption), *remarks)))
     yield tag("div", *figures, class_="pictures")
 

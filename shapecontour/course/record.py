@@ -30,6 +30,9 @@ class Scanned:
     date: str = ""
     """Like 2026-03-02; empty if it is not known."""
     fingerprint: str
+    """Tells one scan from another. A batch leaves it empty until the day is accepted."""
+    origin: str = ""
+    """What a batch made this from, by which it knows whether to make it again. Empty if it is the course's own."""
     series_uid: str = ""
     frame_of_reference: str = ""
 

@@ -10,12 +10,17 @@ from shapecontour.core.flags import flag_report
 from shapecontour.distmatch.segmenting import DailyContouring
 
 SHIFT_CAUTION = "Shifts are of each centroid relative to bone since planning. They are not a couch correction."
+WAYS = ("left", "anterior", "superior")
 DIRECTIONS = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
 
 
 def shift_in_words(shift: np.ndarray) -> str:
     """Like "1.2 mm left, 3.0 mm anterior, 0.4 mm superior"."""
     return ", ".join(f"{abs(mm):.1f} mm {words[int(mm > 0)]}" for mm, words in zip(shift, DIRECTIONS, strict=True))
+
+
+def signed_shift(shift: np.ndarray) -> dict[str, float]:
+    return dict(zip(WAYS, (shift * (1, -1, 1) + 0.0).tolist(), strict=True))
 
 
 def summarise(result: DailyContouring) -> dict[str, Any]:
@@ -25,7 +30,6 @@ def summarise(result: DailyContouring) -> dict[str, Any]:
         if structure.points is not None:
             structures[structure.name] |= {"points_lps_mm": structure.points.tolist()}
         if (shift := result.shifts.get(structure.name)) is not None:
-            signed = {"left": float(shift[0]), "anterior": float(-shift[1]), "superior": float(shift[2])}
-            structures[structure.name] |= {"shift_mm": signed, "shift": shift_in_words(shift)}
+            structures[structure.name] |= {"shift_mm": signed_shift(shift), "shift": shift_in_words(shift)}
     caution = {"shift_note": SHIFT_CAUTION} if result.shifts else {}
     return {"structures": structures, **caution, **flag_report(result.flags), "seconds": result.seconds}

@@ -89,9 +89,16 @@ class DenseTransform:
             found[active] += steps
         return found.reshape(np.shape(points))
 
-    def inverted(self) -> DenseTransform:
-        """The inverse, sampled over where the field's grid goes and a little more finely."""
-        grid = Grid.covering(self.forward(self.field.grid.corners()), 0.75 * self.field.grid.spacing.min())
+    def inverted(self, within: Grid | None = None) -> DenseTransform:
+        """The inverse, sampled over where the field's grid goes and a little more finely.
+
+        For use only `within` a grid, it is sampled just there and at the field's own spacing, which is much quicker.
+        """
+        reach, spacing = self.forward(self.field.grid.corners()), self.field.grid.spacing.min()
+        if within:
+            grid = Grid.covering(reach.clip(within.corners().min(0), within.corners().max(0)), spacing, spacing)
+        else:
+            grid = Grid.covering(reach, 0.75 * spacing)
         vectors = apply_affine(self.matrix, self.inverse(grid.points())) - grid.points()
         return DenseTransform(np.linalg.inv(self.matrix), Field(vectors.astype(np.float32), grid))
 

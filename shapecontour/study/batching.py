@@ -37,6 +37,8 @@ class Outcome:
     seconds: float | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
     """Volumes and shifts, by their columns in the summary."""
+    date: str = ""
+    """Of a daily scan that has one, like 2026-03-02."""
 
     @property
     def went_wrong(self) -> bool:
@@ -148,5 +150,6 @@ def _summary_row(outcome: Outcome) -> dict[str, CsvValue]:
         "notes": " | ".join(outcome.notes),
         "outputs": " | ".join(outcome.outputs),
         "seconds": outcome.seconds,
+        **({"date": outcome.date} if outcome.row.ct and not outcome.row.mri else {}),
         **outcome.figures,
     }
