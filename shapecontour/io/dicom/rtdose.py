@@ -16,7 +16,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import numbers, parsing, read_dataset, text
-from shapecontour.io.dicom.writer import MANUFACTURER, dataset_of, decimals, derived_uid, in_study_of, save
+from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, decimals, derived_uid, in_study_of, save
 from shapecontour.io.limits import FARTHEST_MM, require_voxel_count
 
 SAME_PLANE_MM = 0.02
@@ -144,9 +144,7 @@ def write_rtdose(
         scan,
         [],
         SOPClassUID=uid.RTDoseStorage,
-        SOPInstanceUID=content,
         Modality="RTDOSE",
-        SeriesInstanceUID=derived_uid(content, "series"),
         SeriesNumber=1,
         SeriesDescription=f"{MANUFACTURER} {comment}"[:64],
         InstanceNumber=1,
@@ -174,4 +172,6 @@ def write_rtdose(
         ReferencedRTPlanSequence=[plan],
     )
     dataset.add_new("PixelData", "OW", pixels)
+    dataset.SOPInstanceUID = content_uid(dataset)
+    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
     save(dataset, path, overwrite)
