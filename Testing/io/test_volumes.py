@@ -20,6 +20,7 @@ from shapecontour.io import itk_paths
 from shapecontour.io.images import read_image
 from shapecontour.io.modelfile import read_model_file
 from shapecontour.io.structures import read_structures, write_structures
+from shapecontour.io.transforms import read_itk_transform
 from shapecontour.io.volumes import read_volume
 
 SHEARED = np.array([[-1.5, 0, 0, 30], [0, -1.5, -0.8, 35], [0, 0, 3, -20], [0, 0, 0, 1]])
@@ -193,3 +194,22 @@ def test_a_header_without_its_voxels_says_which_file_is_missing(image, tmp_path)
     saved(image, tmp_path / "a.mhd").unlink()
     with pytest.raises(InputError, match=r"a\.raw is missing"):
         read_image(tmp_path / "a.mhd")
+
+
+@pytest.mark.parametrize("ending", ["tfm", "mat", "h5"])
+def test_a_transform_cut_anywhere_is_refused_and_never_read_as_another(ending, tmp_path):
+    affine = sitk.AffineTransform(np.eye(3).ravel(), (10.5, 20.25, 30.125), (11, 22, 33.5))
+    sitk.WriteTransform(affine, path := tmp_path / f"a.{ending}")
+    assert read_itk_transform(path).GetParameters() == affine.GetParameters()
+    content = path.read_bytes()
+    for length in range(0, len(content) - 1, 1 if ending != "h5" else 1999):
+        path.write_bytes(content[:length])
+        with pytest.raises(InputError, match="truncated"):
+            read_itk_transform(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_transform_saved_by_notepad_is_read(encoding, tmp_path):
+    sitk.WriteTransform(sitk.AffineTransform(np.eye(3).ravel(), (1, 2, 3)), tmp_path / "a.tfm")
+    (path := tmp_path / "é.TFM").write_text((tmp_path / "a.tfm").read_text().strip(), encoding, newline="\r\n")
+    assert read_itk_transform(path).TransformPoint((0, 0, 0)) == (1, 2, 3)

@@ -6,11 +6,11 @@ import pytest
 
 import shapecontour as sc
 from shapecontour import study
-from shapecontour.phantom.dose import phantom_dose
 from shapecontour.cli.main import main
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_files
 from shapecontour.io.structures import open_structures
+from shapecontour.phantom.dose import phantom_dose
 from Testing.study.in_workers import CrashingBatch
 
 

@@ -17,11 +17,12 @@ from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, 
 from shapecontour.io.dicom.series import Series, find_series, group_series
 from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
-from shapecontour.io.kinds import MODEL, POINT_LIST, TABLE, Kind, dicom_kind, kind_of
+from shapecontour.io.kinds import ITK_TRANSFORM, MODEL, POINT_LIST, TABLE, Kind, dicom_kind, kind_of
 from shapecontour.io.modelfile import read_model_file
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import LABEL_MAP, StructureFile, describe_structure, open_structures
 from shapecontour.io.text import require_file
+from shapecontour.io.transforms import read_itk_transform
 from shapecontour.io.voxel_files import first_bytes
 
 Facts = dict[str, Any]
@@ -55,6 +56,8 @@ def inspect(path: str | Path, labels: Labels = None) -> Facts:
         return _landmarks(path)
     if path.suffix.lower() in TABLE_ENDINGS and kind in (None, TABLE):
         return _cohort(path)
+    if kind == ITK_TRANSFORM:
+        return _transform(path)
     if kind and kind != MODEL:
         return _named(kind, path)
     if first_bytes(path, 2) == b"PK" or zipfile.is_zipfile(path):
@@ -135,6 +138,14 @@ def _dicom_file(path: Path) -> Facts:
 
 def _named(kind: Kind, path: Path) -> Facts:
     return {"kind": kind.name.partition(" ")[2], "path": str(path), "notes": [kind.advice] if kind.advice else []}
+
+
+def _transform(path: Path) -> Facts:
+    facts = _named(ITK_TRANSFORM, path)
+    try:
+        return facts | {"description": "linear" if read_itk_transform(path).IsLinear() else "deformable"}
+    except InputError as error:
+        return facts | {"problem": str(error)}
 
 
 def _series(series: Series) -> Facts:

@@ -46,7 +46,7 @@ DICOM_KINDS = {
     uid.MediaStorageDirectoryStorage: Kind("a DICOMDIR, the index of a disc", "Give the folder that holds it."),
 }
 SIGNATURES = {
-    rb"#Insight Transform File": ITK_TRANSFORM,
+    rb"(\xef\xbb\xbf)?#Insight Transform File": ITK_TRANSFORM,
     rb".{20}\w+Transform\w*_(double|float)_\d_\d": ITK_TRANSFORM,
     rb"(.*\n)?\(Transform \"": Kind("an elastix parameter file", "Have transformix save its deformation field."),
     rb"NRRD.*\nencoding: *(bz2|bzip2|zrl)": Kind("an NRRD with a compression other than gzip", "Save it with gzip."),
@@ -122,6 +122,8 @@ def _by_content(path: Path) -> Kind | None:
         return next(known, ZIP_ARCHIVE)
     if start.startswith(b"\x89HDF") and b"TransformGroup" in start:
         return ITK_TRANSFORM
+    if start.startswith(b"NRRD") and path.suffix.lower() not in DETACHED_ENDINGS:
+        return Kind("an NRRD file under another ending", "Rename it to end in .nrrd.")
     if is_gzip(path) and not path.name.lower().endswith((".nii.gz", ".hdr.gz", ".img.gz", ".gipl.gz", ".mgz")):
         with gzip.open(path) as stream:
             stream.read(1)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from shapecontour.errors import InputError
-from shapecontour.io.kinds import ARRAYS, MODEL, VOLUME_ENDINGS, ZIP_ARCHIVE, Kind, kind_of, wrong_kind
+from shapecontour.io.kinds import ARRAYS, MODEL, VOLUME_ENDINGS, ZIP_ARCHIVE, Kind, kind_of
 from shapecontour.io.limits import MOST_TEXT_BYTES
 from shapecontour.io.model_layout import require_types
 from shapecontour.io.output import atomic_write, check_output
@@ -40,10 +40,8 @@ class ModelFile:
 def check_model_output(path: Path, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
     """A model does not know every file that its cases were read from, so it never replaces one that may be such."""
     check_output(path, True, inputs)
-    if path.is_file():
-        kind = kind_of(path) or (Kind("an image") if path.name.lower().endswith(VOLUME_ENDINGS) else MODEL)
-        if kind not in (MODEL, ZIP_ARCHIVE, ARRAYS):
-            raise InputError(f"{path} is {kind.name}, and may be one of the inputs.", "Choose another name.")
+    if path.is_file() and (kind := _other_kind(path)):
+        raise InputError(f"{path} is {kind.name}, and may be one of the inputs.", "Choose another name.")
     check_output(path, overwrite)
 
 
@@ -62,10 +60,8 @@ def write_model_file(model: ModelFile, path: Path, overwrite: bool = False, inpu
 def read_model_file(path: Path, method: str | None = None) -> ModelFile:
     if not path.is_file():
         raise InputError(f"{path} is not a file.", "Give the model file that training wrote.")
-    if kind_of(path) not in (MODEL, ZIP_ARCHIVE, ARRAYS) and (
-        refusal := wrong_kind(path, "a model", "Choose a model.")
-    ):
-        raise refusal
+    if kind := _other_kind(path):
+        raise InputError(f"{path} is {kind.name}, not a model.", "Give the model file that training wrote.")
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
         _require_within_limit(archive, path, "Choose another model.")
         unpacked = sum(entry.file_size for entry in archive.infolist())
@@ -118,6 +114,12 @@ def refusing_damage(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged or is not a ShapeContour model.", "Restore it from a copy, or train it again."
         ) from error
+
+
+def _other_kind(path: Path) -> Kind | None:
+    """What a file is, if it is plainly no model. A model that has lost an entry is still a zip archive."""
+    kind = kind_of(path) or (Kind("an image") if path.name.lower().endswith(VOLUME_ENDINGS) else None)
+    return None if kind in (MODEL, ZIP_ARCHIVE, ARRAYS) else kind
 
 
 def _require_within_limit(archive: zipfile.ZipFile, path: Path, way_out: str) -> None:

@@ -19,10 +19,10 @@ def require_file(path: Path, wanted: str) -> None:
         raise InputError(f"{path} cannot be opened: {error.strerror}.", "Check its permissions.") from error
 
 
-def read_text(path: Path, wanted: str) -> str:
+def read_text(path: Path, wanted: str, most_bytes: int = MOST_TEXT_BYTES) -> str:
     """UTF-8, UTF-16 with its mark, or Excel's Windows-1252, with every line ending as a line feed."""
     require_file(path, wanted)
-    require_at_most(path.stat().st_size, MOST_TEXT_BYTES, "bytes", path, f"Give {wanted}.")
+    require_at_most(path.stat().st_size, most_bytes, "bytes", path, f"Give {wanted}.")
     content = path.read_bytes()
     try:
         text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import shutil
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,17 +19,18 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.dicom.registration import read_registration, require_frames, write_registration
-from shapecontour.io.itk_paths import readable, scratch_file
+from shapecontour.io.itk_paths import scratch_file
 from shapecontour.io.kinds import ITK_TRANSFORM, kind_of, wrong_kind
 from shapecontour.io.limits import require_voxel_count
 from shapecontour.io.output import atomic_write
 from shapecontour.io.provenance import flag_fields
 from shapecontour.io.slicer_transforms import holds_slicers_own, read_slicer_transform
-from shapecontour.io.text import require_file
+from shapecontour.io.text import read_text, require_file
 from shapecontour.io.volumes import read_volume, write_volume
 
 ITK_ENDINGS, FIELD_ENDING, DICOM_ENDING = (".h5", ".tfm"), ".nrrd", ".dcm"
 READ_FIELD_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz")
+TEXT_ENDINGS, MOST_TRANSFORM_TEXT_BYTES = (".tfm", ".txt"), 2**29
 FIELD_SPACING_MM = 4.0
 WANTED = "an ITK transform, a displacement field or a DICOM registration"
 
@@ -74,13 +77,45 @@ def read_transform(path: Path, fixed: Source, moving: Source) -> sitk.Transform:
         if image.values.shape[3:] != (3,) or not np.isfinite(image.values).all():
             raise InputError(f"{path} is an image, and not a field of three numbers for each voxel.", f"Give {WANTED}.")
         return sitk.DisplacementFieldTransform(Field(image.values, image.grid).to_sitk())
+    return read_itk_transform(path)
+
+
+def read_itk_transform(path: Path) -> sitk.Transform:
+    """ITK takes a text or MATLAB file that ends early for a transform with other numbers, so those are checked."""
     try:
-        if kind_of(path) == ITK_TRANSFORM and holds_slicers_own(content := path.read_bytes()):
+        content = _whole_text(path).encode() if path.suffix.lower() in TEXT_ENDINGS else path.read_bytes()
+        if path.suffix.lower() == ".mat":
+            _require_whole_matrices(content)
+        if kind_of(path) == ITK_TRANSFORM and holds_slicers_own(content):
             return read_slicer_transform(content, path)
-        with readable(path) as opened:
-            return sitk.ReadTransform(str(opened))
-    except (RuntimeError, OSError) as error:
+        with scratch_file(path.suffix if path.suffix.isascii() else "") as copy:
+            copy.write_bytes(content)
+            return sitk.ReadTransform(str(copy))
+    except (RuntimeError, OSError, EOFError, struct.error) as error:
         raise _unreadable(path) from error
+
+
+def _whole_text(path: Path) -> str:
+    text = read_text(path, WANTED, MOST_TRANSFORM_TEXT_BYTES)
+    transforms = re.findall(r"^\s*Transform: *(?!\s|Composite)", text, re.MULTILINE)
+    if not transforms or len(re.findall(r"^\s*FixedParameters:", text, re.MULTILINE)) < len(transforms):
+        raise EOFError
+    if re.fullmatch(r"\s*FixedParameters:.*[1-9].*", text.rpartition("\n")[2]):
+        raise InputError(
+            f"{path} ends in a number, without a line break, so it may be truncated or damaged.",
+            "Copy it again or, if it is whole, add a line break at its end.",
+        )
+    return text
+
+
+def _require_whole_matrices(content: bytes) -> None:
+    """In MATLAB's version 4, each has five integers, a name, and its numbers."""
+    end = count = 0
+    while end < len(content):
+        kind, rows, columns, _, name_bytes = struct.unpack_from("<5I", content, end)
+        end, count = end + 20 + name_bytes + rows * columns * (4 if kind // 10 % 10 else 8), count + 1
+    if end != len(content) or count % 2:
+        raise EOFError
 
 
 def _unreadable(path: Path) -> InputError:
@@ -88,7 +123,9 @@ def _unreadable(path: Path) -> InputError:
         refusal := wrong_kind(path, "a transform that ITK reads", f"Give {WANTED}.")
     ):
         return refusal
-    return InputError(f"{path} is damaged, or is not a transform of a kind that ITK reads.", f"Give {WANTED}.")
+    return InputError(
+        f"{path} is truncated or damaged, or is not a transform of a kind that ITK reads.", f"Give {WANTED}."
+    )
 
 
 def _as_field(transform: sitk.Transform, scan: Grid) -> Field:

@@ -72,6 +72,8 @@ def write_volume(
 
 def _read_nifti(header: nifti.Nifti) -> tuple[np.ndarray, Grid, dict[str, str]]:
     _require_one_volume(header.sizes[:4], header.sizes, header.path)
+    if not header.grid and header.size != nifti.HEADER_BYTES:
+        raise InputError(f"{header.path} has neither an sform nor a qform, and so no position.", AS_ANOTHER_FORMAT)
     values, fields = header.read()
     return values, header.grid or _read_with_itk(header.path)[1], fields
 

@@ -100,7 +100,8 @@ def _choose(headers: Sequence[Header], name: str, wanted: str | None, preferred:
             raise damage(broken[0])
         held = ", ".join(sorted({header.modality for header in headers} - {""}))
         raise InputError(
-            f"{name} holds no DICOM images{f', only {held}' if held else ''}.", "Choose the scan's folder."
+            f"{name} holds no DICOM images{f', only {held}' if held else ''}.",
+            "Choose the folder of a DICOM series, or an image file itself.",
         )
     listing = "; ".join(series.summary for series in found)
     if wanted:
