@@ -16,16 +16,27 @@ from shapecontour.distmatch.day import fingerprint
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import is_dicom
-from shapecontour.io.images import read_image
+from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import file_digest
 from shapecontour.io.pictures import draw_contours, jpeg_bytes
-from shapecontour.io.structures import check_structures_output, read_structures, write_structures
+from shapecontour.io.structures import ENDINGS, check_structures_output, read_structures, write_structures
 from shapecontour.io.volumes import write_volume
 
 WHOLE_IN_ONE_FILE = (".nii.gz", ".nii", ".nrrd", ".mha")
 DOSE_ENDINGS = (".dcm", *WHOLE_IN_ONE_FILE[:3])
 PICTURE_WIDTH = 900
 REMOVED = "removed"
+
+
+def read_to_keep(scan: Scan, series: str | None = None) -> Image:
+    """A scan in memory forgets its files unless it is still just what they hold, since those are what a course copies."""
+    image = read_image(scan, series)
+    if isinstance(scan, Image) and (files := image.source.files):
+        with suppress(InputError):
+            if fingerprint(read_image(files[0])) == fingerprint(image):
+                return image
+        return replace(image, source=replace(image.source, files=()))
+    return image
 
 
 def keep_scan(change: Change, folder: str, image: Image) -> str:
@@ -36,13 +47,16 @@ def keep_scan(change: Change, folder: str, image: Image) -> str:
         for number, file in enumerate(files, 1):
             shutil.copyfile(file, change.folder / name / f"{number:04}.dcm")
         return name
-    ending = next((each for each in WHOLE_IN_ONE_FILE if files and files[0].name.lower().endswith(each)), "")
-    path = change.folder / (name := change.free_name(f"{folder}/scan", ending or ".nrrd"))
+    if files and files[0].name.lower().endswith(WHOLE_IN_ONE_FILE):
+        return keep_copy(change, f"{folder}/scan", files[0])
+    return keep_volume(change, f"{folder}/scan", image)
+
+
+def keep_copy(change: Change, stem: str, file: Path) -> str:
+    ending = next(each for each in (*ENDINGS, *WHOLE_IN_ONE_FILE) if file.name.lower().endswith(each))
+    path = change.folder / (name := change.free_name(stem, ending))
     path.parent.mkdir(parents=True, exist_ok=True)
-    if ending:
-        shutil.copyfile(files[0], path)
-    else:
-        write_volume(image.values, image.grid, path)
+    shutil.copyfile(file, path)
     return name
 
 
@@ -73,7 +87,7 @@ def check_dose_output(course: Course, path: Path) -> None:
         raise InputError(f"{course.folder} has no {lacking}, so there is no dose to write to {path}.")
     if not path.name.lower().endswith(DOSE_ENDINGS):
         raise InputError(f"{path} has no ending for a dose.", f"End it with one of {', '.join(DOSE_ENDINGS)}.")
-    if path.suffix.lower() == ".dcm" and not course.plan.frame_of_reference:
+    if path.suffix.lower() == ".dcm" and not scan_of(course, course.plan, pixels=False).source.series_uid:
         raise InputError(f"{path} would be an RTDOSE, but the planning scan is not DICOM.", "Write a .nrrd instead.")
 
 

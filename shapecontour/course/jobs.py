@@ -30,6 +30,7 @@ from shapecontour.course.store import Change, changing, locked
 from shapecontour.distmatch.day import fingerprint
 from shapecontour.dose.goals import GivenGoals, Goal, matched_goals, read_goals
 from shapecontour.errors import InputError, Option
+from shapecontour.geometry.image import Image
 from shapecontour.io.cases import Reading
 from shapecontour.io.doses import Dose, GivenDose, read_dose
 from shapecontour.io.images import Scan, read_image
@@ -83,7 +84,7 @@ def new(
     entries.require_fractions(fractions)
     _require_unused(folder)
     reading = Reading(labels=labels, rois=rois, allow_flagged=allow_flagged)
-    scan, found, file = reading.whole(image, structures)
+    scan, found, file = reading.whole(files.read_to_keep(image) if isinstance(image, Image) else image, structures)
     planned = None if dose is None else entries.checked_dose(read_dose(dose), scan, fractions, prescription)
     model = yield from portion(distmatch.train.steps([(scan, file)], rules=rules, **reading.keywords()), 0.0, 0.8)
     kept = entries.planned_structures(model, reading.picked(found, file.source.name) or found)
@@ -168,7 +169,7 @@ def add(
     own, refusals, added = None if dose is None else read_dose(dose), list[InputError](), list[str]()
     for number, scan in enumerate(scans):
         try:
-            image = read_image(scan, series)
+            image = files.read_to_keep(scan, series)
             date = listed[number] if listed else image.source.iso_date
             arrival = Arrival(image, date, registration, own, replacing, same_date, allow_different_patient)
             with changing(folder, (yield from locked(folder))) as change:
@@ -235,6 +236,10 @@ def accept(
             after = yield from portion(entries.day_entry(change, current, after, result, kept, None), 0.7, 1.0)
             if not before.accepted and file_digest(current.path(before.contours)) == before.contours_digest:
                 change.give_up([before.contours])
+        elif before.origin:
+            after = replace(
+                after, contours=files.keep_copy(change, f"{before.folder}/accepted", current.path(before.contours))
+            )
         current = files.with_model(change, current.with_day(after, before), learned)
         return replace(change.commit(current), latest=(after.folder,))
 

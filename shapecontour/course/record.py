@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -107,7 +108,7 @@ class Course:
 
     def path(self, stored: str) -> Path:
         """Where a path of the record leads now, as in `course.path(course.day(3).contours)`."""
-        return self.folder / stored
+        return Path(os.path.normpath(self.folder / stored))
 
     def paths(self) -> Iterator[str]:
         yield from (self.model, self.plan.scan, self.plan.contours, self.plan.dose, GOALS)

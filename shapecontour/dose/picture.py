@@ -12,7 +12,7 @@ from PIL import ImageDraw
 from shapecontour.dose.histogram import Histogram
 from shapecontour.io.plots import GOLDEN_RATIO, Axis
 
-WIDTH, HEIGHT, LEGEND_WIDTH, LEGEND_ROW = 760, 560, 260, 20
+PLOT_SIZE, LEGEND_WIDTH, LEGEND_ROW = (760, 560), 260, 20
 OVERSAMPLING = 2
 BRIGHTEST_LINE = 170
 """Of 255. Colours that were chosen to show on a dark scan are dimmed to this on white."""
@@ -45,20 +45,30 @@ def curve_of(histogram: Histogram) -> np.ndarray:
     return np.column_stack([np.append(doses, doses[-1]), np.append(percents, 0)])
 
 
-def draw_histograms(histograms: Mapping[str, Histogram], colours: Mapping[str, Colour]) -> Pillow.Image:
-    size = (WIDTH + LEGEND_WIDTH, max(HEIGHT, 40 + LEGEND_ROW * len(histograms)))
+def draw_histograms(
+    histograms: Mapping[str, Histogram],
+    colours: Mapping[str, Colour],
+    planned: Mapping[str, Histogram] | None = None,
+    plot_size: tuple[int, int] = PLOT_SIZE,
+    legend_width: int = LEGEND_WIDTH,
+) -> Pillow.Image:
+    """Any `planned` histograms are drawn as thin lines under the others."""
+    width, height = plot_size
+    size = (width + legend_width, max(height, 40 + LEGEND_ROW * len(histograms)))
     picture = Pillow.new("RGB", (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), "white")
     pen, colours = ImageDraw.Draw(picture), line_colours(colours)
 
-    def line(points: object, colour: Colour, width: int) -> None:
-        pen.line((np.ravel(np.asarray(points)) * OVERSAMPLING).tolist(), colour, width * OVERSAMPLING, "curve")
+    def line(points: object, colour: Colour, thickness: float) -> None:
+        pen.line(
+            (np.ravel(np.asarray(points)) * OVERSAMPLING).tolist(), colour, round(thickness * OVERSAMPLING), "curve"
+        )
 
     def write(x: float, y: float, text: str, anchor: str) -> None:
         shown = " ".join(text.split())
         pen.text((x * OVERSAMPLING, y * OVERSAMPLING), shown, "black", anchor=anchor, font_size=14 * OVERSAMPLING)
 
-    across = Axis.covering([0, *(each.highest_gy for each in histograms.values())], 56, WIDTH - 10)
-    up = Axis.covering([0, 100], HEIGHT - 56, 36)
+    across = Axis.covering([0, *(each.highest_gy for each in histograms.values())], 56, width - 10)
+    up = Axis.covering([0, 100], height - 56, 36)
     for tick in across.ticks:
         line([across.place(tick), up.start, across.place(tick), up.end], (221, 225, 230), 1)
         write(across.place(tick), up.start + 14, f"{tick:g}", "mm")
@@ -69,7 +79,9 @@ def draw_histograms(histograms: Mapping[str, Histogram], colours: Mapping[str, C
     write(across.start, 16, "Volume (%)", "lm")
     for row, (name, histogram) in enumerate(histograms.items()):
         colour, y = colours[name], up.end + LEGEND_ROW * row
-        line([(across.place(gy), up.place(percent)) for gy, percent in curve_of(histogram)], colour, 2)
-        line([WIDTH + 8, y, WIDTH + 30, y], colour, 3)
-        write(WIDTH + 38, y, f"{name} (partly off the grid)" if histogram.uncovered_cc else name, "lm")
+        for each, thickness in (((planned or {}).get(name), 0.5), (histogram, 2)):
+            if each:
+                line([(across.place(gy), up.place(percent)) for gy, percent in curve_of(each)], colour, thickness)
+        line([width + 8, y, width + 30, y], colour, 3)
+        write(width + 38, y, f"{name} (partly off the grid)" if histogram.uncovered_cc else name, "lm")
     return picture.reduce(OVERSAMPLING)
