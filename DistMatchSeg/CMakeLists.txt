@@ -3,6 +3,7 @@ set(MODULE_PYTHON_SCRIPTS
   DistMatchSegLib/__init__.py
   DistMatchSegLib/logic.py
   DistMatchSegLib/planning.py
+  DistMatchSegLib/rules.py
   DistMatchSegLib/steps.py
   DistMatchSegLib/widget.py
   )

@@ -213,6 +213,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/cases.py
   scene/colours.py
   scene/daily.py
+  scene/derived.py
   scene/edits.py
   scene/hierarchy.py
   scene/inputs.py
@@ -228,6 +229,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/overlay.py
   scene/parameters.py
   scene/planning.py
+  scene/point_structures.py
   scene/review.py
   scene/samples.py
   scene/segmentations.py

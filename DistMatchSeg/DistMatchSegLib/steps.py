@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
 
 from slicer.i18n import tr as _
 
 from shapecontour.distmatch import METHODS
+from shapecontour.distmatch.rules import SKIP
 from shapecontour.scene.models import file_of, summary_of
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.parameters import Row
@@ -30,6 +30,8 @@ class DailyModel(ModelPart):
             return ""
         summary = summary_of(model)
         names = ", ".join(structure["name"] for structure in summary["structures"])
+        if others := sum(each["rule"] != SKIP for each in summary.get("carried", [])):
+            names = _("{names} and {count} more of the plan").format(names=names, count=others)
         patient = _("patient {id}").format(id=summary["patient_id"]) if summary["patient_id"] else _("one patient")
         return _("{names}, from {scans} of {whom}.").format(
             names=names,
@@ -44,11 +46,6 @@ class DailyModel(ModelPart):
 
 
 class DailyTraining(TrainingPart):
-    REMEDIES: ClassVar[Mapping[str, str]] = {
-        **TrainingPart.REMEDIES,
-        "population": _('tick "The cases are different patients", under Advanced in Train a new model'),
-    }
-
     def __init__(self, panel: Host, into: Widget) -> None:
         super().__init__(panel, into)
         self.ui.options.layout().addWidget(panel.ui.population)
@@ -71,6 +68,22 @@ class DailyTraining(TrainingPart):
         title = _("2. The patient's model: {name}") if model else _("2. Train or load the patient's model")
         step.text = title.format(name=model.GetName()[:LONGEST_TITLE].replace("&", "&&") if model else "")
 
+    @property
+    def is_picking(self) -> bool:
+        """One patient's model takes the whole planning set, by its rules."""
+        return bool(self.parameters.population)
+
+    def remedies(self) -> Mapping[str, str]:
+        if self.is_picking:
+            return super().remedies()
+        fit = _("give it the rule fit, in the table under Train a new model")
+        return {
+            **super().remedies(),
+            **dict.fromkeys(("rois", "structures"), fit),
+            "rules": _("choose its rule in the table under Train a new model"),
+            "population": _('tick "The cases are different patients", under Advanced in Train a new model'),
+        }
+
     def columns(self) -> Sequence[str]:
         return "ct", "ct_structures"
 
@@ -82,6 +95,7 @@ class DailyTraining(TrainingPart):
             [(case["ct"], case["ct_structures"]) for case in cases],
             structures,
             labels=self.parameters.labels,
+            rules=None if self.is_picking else self.parameters.rules,
             population=self.parameters.population,
             **allowed,
         )

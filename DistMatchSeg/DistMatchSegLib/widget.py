@@ -10,8 +10,10 @@ from slicer.i18n import tr as _
 
 from DistMatchSegLib.logic import DistMatchSegLogic
 from DistMatchSegLib.planning import PlanningPart
+from DistMatchSegLib.rules import RulesPart
 from DistMatchSegLib.steps import DailyFitting, DailyModel, DailyTraining, Learning
 from shapecontour import study
+from shapecontour.distmatch.rules import FIT
 from shapecontour.scene import samples
 from shapecontour.scene.loading import Loaded
 from shapecontour.scene.models import summary_of
@@ -39,13 +41,14 @@ class DistMatchSegWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["CT"], names_labels=True)
         self.model = DailyModel(self, ui.model)
         self.training = DailyTraining(self, self.model.ui.training)
+        self.rules = RulesPart(self, self.model, self.training)
         self.review = ReviewPart(self, ui.review)
         self.planning = PlanningPart(self, self.review)
         self.correction = CorrectionPart(self, ui.correct, self.review)
         self.fitting = DailyFitting(self, self.correction.keep_points)
         self.export = ExportPart(self, ui.export, self.review)
         self.learning = Learning(self, self.model)
-        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training.REMEDIES)
+        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training)
 
     def pick_inputs(self) -> None:
         """Until there is a model, a contoured CT is a case. Any other is today's. A new patient starts afresh."""
@@ -85,8 +88,12 @@ class DistMatchSegWidget(Panel):
         return study.DailyValidation(
             population=parameters.population,
             labels=parameters.labels,
-            rois=[(name, name) for name in parameters.structures],
+            rois=[(name, name) for name in (parameters.structures if parameters.population else self._fitted_names())],
         )
+
+    def _fitted_names(self) -> list[str]:
+        """If a user has said what to fit, a study fits those and the others that the table shows as fitted."""
+        return self.rules.fitted if FIT in self.logic.parameters.rules.values() else []
 
     def _take_as_case(self, drawn: Node, new: Sequence[Node]) -> None:
         parameters, ct = self.logic.parameters, volume_of(drawn)
@@ -106,9 +113,9 @@ class DistMatchSegWidget(Panel):
             parameters.model
             and len({source_of(scan).patient_id, summary_of(parameters.model)["patient_id"]} - {""}) > 1
         ):
-            parameters.model, parameters.cases, parameters.structures = None, [], []
+            parameters.model, parameters.cases, parameters.structures, parameters.rules = None, [], [], {}
         if parameters.ct and of_different_patients(parameters.ct, scan):
             parameters.ct = parameters.result = parameters.reference = None
         planned = [case["ct"] for case in parameters.cases if case.get("ct") and not is_file(case["ct"])]
         if not parameters.population and any(of_different_patients(ct, scan) for ct in planned):
-            parameters.cases, parameters.structures = [], []
+            parameters.cases, parameters.structures, parameters.rules = [], [], {}

@@ -129,7 +129,7 @@ class Landmarking(Part):
             try:
                 fit = await compute(lambda: fusion.fit_spline(on_mri, on_ct), inputs=pairs.lists)
             except InputError as error:
-                trouble = in_panel(error, self.REMEDIES)
+                trouble = in_panel(error, self.remedies())
         self._errors = {error.label: error for error in fit.pairs} if fit else {}
         self.say("\n".join(fit.flags) if fit else trouble, "check")
         if fit:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar
 
 from slicer.i18n import tr as _
 
@@ -89,11 +88,6 @@ class LinkedTraining(TrainingPart):
 
 
 class LinkedFitting(Part):
-    REMEDIES: ClassVar[Mapping[str, str]] = {
-        "mri_centre": _('click "On the MRI" under Advanced, and then that place'),
-        "ct_centre": _('click "On the CT" under Advanced, and then that place'),
-    }
-
     def __init__(self, panel: Host, fusing: Fusing, keep_points: Callable[[Node | None, Node], object]) -> None:
         super().__init__(panel, panel.ui, panel.ui.fitOutcome)
         self._fusing, self._keep_points = fusing, keep_points
@@ -129,6 +123,12 @@ class LinkedFitting(Part):
             has_centre = (centre := self._centre("ct")) and placed(centre)
             reason = "" if has_centre else _("This model needs a CT, and the gland's centre on it: see Advanced.")
         self.enable(self.ui.fit, reason, is_main=True)
+
+    def remedies(self) -> Mapping[str, str]:
+        return {
+            "mri_centre": _('click "On the MRI" under Advanced, and then that place'),
+            "ct_centre": _('click "On the CT" under Advanced, and then that place'),
+        }
 
     def leave(self) -> None:
         super().leave()

@@ -53,7 +53,7 @@ class LinkedSSMWidget(Panel):
         self.correction = CorrectionPart(self, ui.correct, self.review)
         self.fitting = LinkedFitting(self, self.fusing, self.correction.keep_points)
         self.export = ExportPart(self, ui.export, self.review)
-        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training.REMEDIES)
+        self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training)
 
     def pick_inputs(self) -> None:
         """The scans, the fusion and the result follow each other, whichever of them a user chooses."""

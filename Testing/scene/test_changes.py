@@ -173,4 +173,4 @@ def test_a_fusion_follows_a_nudge_and_is_outdated_by_its_landmarks(scene, turned
 def test_colours_on_screen_differ_from_each_other_and_from_grey(colours):
     shown = told_apart(colours)
     assert len(set(shown)) == len(colours) and all(max(each) - min(each) >= 50 for each in shown)
-    assert told_apart([(255, 0, 0), (0, 0, 255)]) == [(255, 0, 0), (0, 0, 255)]
+    assert told_apart([(255, 0, 0), (0, 128, 255)]) == [(255, 0, 0), (0, 128, 255)]

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 pytest.importorskip("slicer", reason="needs slicer-core")
+from distmatch.clinical_set import planned_set, reach
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour import distmatch
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import open_structures, read_structures
+from shapecontour.io.structures import open_structures, read_structures, write_structures
+from shapecontour.phantom.course import phantom_day
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import run
 from shapecontour.scene.models import file_of, summary_of
@@ -122,7 +124,7 @@ def test_a_flagged_result_is_exported_with_its_flags_and_accepted_only_on_purpos
     assert len(summary_of(model)["days"]) == 2 and not file_of(model)[1]
     logic.save_model(model, tmp_path / "two.model")
     assert len(distmatch.load_model(tmp_path / "two.model").days) == 2 and file_of(model)[1]
-    with pytest.raises(InputError, match="is a DICOM file"):
+    with pytest.raises(InputError, match="may be one of the inputs"):
         logic.save_model(model, tmp_path / "out.dcm", overwrite=True)
     logic.remove_day(model, 2)
     assert len(summary_of(model)["days"]) == 1
@@ -130,7 +132,6 @@ def test_a_flagged_result_is_exported_with_its_flags_and_accepted_only_on_purpos
 
 def test_another_patients_scan_is_refused(logic, today, tmp_path):
     from shapecontour.io.dicom.writer import write_series
-    from shapecontour.phantom.course import phantom_day
 
     write_series(phantom_day(1).image, tmp_path / "other", modality="CT", patient_id="OTHER", patient_name="Other")
     with pytest.raises(InputError, match="different patients"):
@@ -167,3 +168,38 @@ def test_a_deleted_result_leaves_no_outlines_behind(logic, scene, today):
     scene.RemoveNode(logic.segment(today[0], today[2], "mean"))
     logic.segment(today[0], today[2], "mean")
     assert len(nodes_of(scene, "vtkMRMLTextNode", hidden=True)) == 1
+
+
+def test_margins_follow_an_edit_and_points_reach_the_export_from_a_saved_scene(logic, course, reopened, tmp_path):
+    (planning, _), (series, _) = course[0]
+    plan = [each for each in planned_set(phantom_day(0)) if each.name in ("CTV_6000", "PTV_6000", "Isocentre")]
+    write_structures(plan, read_image(planning), tmp_path / "plan.dcm")
+    ct = logic.load_scan(planning)
+    model = logic.train([(ct, logic.load_structures(tmp_path / "plan.dcm", ct))])
+    direct = distmatch.segment(series, run(logic.models.model_of(model)), "mean")
+    logic.segment(logic.load_scan(series), model, "mean")
+    logic = DailyLogic(reopened(logic.scene))
+    [result] = logic.results()
+    assert [target.key for target in logic.targets(result)] == ["CTV_6000"]
+    assert logic.correct(result, {}) == []
+
+    erase_top(result, "Structure_1")
+    assert logic.flags(result)[0].code == "out-of-date"
+    logic.export(result, tmp_path / "out.dcm")
+    written = {each.name: each for each in read_structures(tmp_path / "out.dcm")}
+    assert written["Isocentre"].points == pytest.approx(direct["Isocentre"].points, abs=0.01)
+    assert reach(written["PTV_6000"].region) - reach(written["CTV_6000"].region) == pytest.approx([6.5] * 6, abs=1.6)
+    logic.export(result, tmp_path / "out.nrrd")
+    assert len(read_structures(tmp_path / "out.nrrd")) == 1
+
+
+def test_points_move_with_a_segmentation_that_is_hardened(logic, course, turned, tmp_path):
+    series, plan = course[0][0][0], planned_set(phantom_day(0))
+    write_structures([plan[1], plan[-1]], read_image(series), tmp_path / "plan.dcm")
+    ct = logic.load_scan(series)
+    drawn = logic.load_structures(tmp_path / "plan.dcm", ct)
+    for node in (ct, drawn):
+        node.SetAndObserveTransformNodeID(turned[0].GetID())
+        node.HardenTransform()
+    moved = (plan[-1].points * TO_RAS) @ turned[1][:3, :3].T + turned[1][:3, 3]
+    assert logic.review(drawn)["Gold"].structure.points * TO_RAS == pytest.approx(moved, abs=0.01)

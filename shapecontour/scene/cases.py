@@ -84,8 +84,8 @@ async def pairs_in(landmarks: tuple[Cell, Cell] | None, mri: Cell, ct: Cell) -> 
     return (await landmarks_in(landmarks[0], mri), await landmarks_in(landmarks[1], ct)) if landmarks else None
 
 
-async def names_in(structures: Cell, labels: Labels) -> list[str]:
+async def names_in(structures: Cell, labels: Labels, with_empty: bool = False) -> list[str]:
     if not is_file(structures):
         return list(segment_names(structures).values())
     found = await compute(lambda: open_structures(Path(structures)).structures(labels=labels))
-    return [structure.name for structure in found if not structure.region.is_empty]
+    return [structure.name for structure in found if with_empty or not structure.region.is_empty]

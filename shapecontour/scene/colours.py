@@ -18,17 +18,19 @@ SPARE = np.array(
 LEAST_DIFFERENCE = 60.0
 LEAST_CHROMA = 50
 """With less between its strongest and weakest channel, a line is lost among the scan's greys."""
+LUMA, LEAST_LUMA = np.array([0.30, 0.59, 0.11]), 50
 RED_GREEN_BLIND = np.array([[0.37, 0.86, -0.23], [0.28, 0.67, 0.05], [-0.01, 0.04, 0.97]])
 """Roughly what is left of red, green and blue to a deuteranope."""
 
 
 def told_apart(colours: Sequence[Sequence[float]]) -> list[tuple[int, ...]]:
-    """Each colour, from 0 to 255, as it is; or a spare one if it is grey or too like an earlier one."""
+    """Each colour, from 0 to 255, as it is; or a spare one if it is grey, dark or too like an earlier one."""
     shown = np.empty((0, 3))
     for colour in np.reshape(colours, (-1, 3)):
         spare = max(SPARE, key=lambda each: _difference(each, shown))
         is_clear = _difference(colour, shown) >= min(LEAST_DIFFERENCE, _difference(spare, shown))
-        shown = np.vstack([shown, colour if is_clear and np.ptp(colour) >= LEAST_CHROMA else spare])
+        stands_out = np.ptp(colour) >= LEAST_CHROMA and colour @ LUMA >= LEAST_LUMA
+        shown = np.vstack([shown, colour if is_clear and stands_out else spare])
     return [tuple(colour) for colour in np.rint(shown).astype(int).tolist()]
 
 

@@ -11,14 +11,25 @@ import numpy as np
 from shapecontour import distmatch
 from shapecontour.core.flags import Flag
 from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
+from shapecontour.distmatch.rules import FIT
 from shapecontour.errors import InputError, Option, known_as
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import StructureFile
 from shapecontour.scene import inputs
 from shapecontour.scene.cases import case_of, patient_flags, structures_on
+from shapecontour.scene.derived import (
+    FIXED,
+    FOLLOWING,
+    derived_in,
+    edits_of,
+    fitted_in,
+    rules_record,
+    show_sparingly,
+    with_rules,
+)
 from shapecontour.scene.jobs import Work, compute, one_call
-from shapecontour.scene.logic import Logic, Target, scan_under
+from shapecontour.scene.logic import Logic, Target, held_back, scan_under
 from shapecontour.scene.markups import Points, points_on
 from shapecontour.scene.models import ModelStore, summary_of
 from shapecontour.scene.nodes import Node, Scene, linked_node, recall, remember
@@ -27,17 +38,21 @@ from shapecontour.scene.planning import Aligner, Planning, planning_on, planning
 from shapecontour.scene.review import Review
 from shapecontour.scene.segmentations import (
     Drawing,
+    automatic_structures,
     flags_of,
     is_registered,
     new_segmentation,
+    redraw,
     segment_id,
     segment_names,
     set_flags,
+    structures_of,
     volume_of,
 )
 from shapecontour.scene.volumes import scan_of
 
 MIXED_PATIENTS = Flag(DIFFERENT_PATIENT, "The model has learned from scans or contours with different patient IDs.")
+NOT_FOLLOWED = "The margins and the other carried structures have not followed an edit of the fitted ones."
 
 
 class DailyLogic(Logic):
@@ -56,14 +71,15 @@ class DailyLogic(Logic):
         structures: Sequence[str] = (),
         *,
         labels: Labels = None,
+        rules: Mapping[str, str] | None = None,
         population: bool = False,
         allow_flagged: bool = False,
         allow_different_patient: bool = False,
     ) -> Node:
         """A model from (CT, structures) pairs of nodes or paths, the planning day first.
 
-        It takes the named `structures`, or else the prostate, rectum and bladder. Contours that are flagged, out of
-        date or unlike their organs are refused without `allow_flagged`.
+        It takes the named `structures`, or else the whole planning set, and `rules` change how any is brought onto each
+        day. Contours that are flagged, out of date or unlike their organs are refused without `allow_flagged`.
         """
         if incomplete := [number for number, case in enumerate(cases, 1) if not all(case)]:
             raise InputError(f"Case {incomplete[0]} lacks its CT or its contours.", "Complete it, or remove it.")
@@ -72,6 +88,7 @@ class DailyLogic(Logic):
             [(day["ct"], day["ct_structures"]) for day in days],
             labels=labels,
             rois=[(name.strip(), name) for name in structures],
+            rules=rules,
             population=population,
             allow_flagged=allow_flagged,
             allow_different_patient=allow_different_patient,
@@ -97,7 +114,8 @@ class DailyLogic(Logic):
         with new_segmentation(ct, f"{ct.GetName()} contours", drawing, [*flags_of(model), *fitted.flags]) as result:
             remember(result, "Planning", planning)
             remember(result, "Names", [structure.name for structure in fitted.structures])
-            remember(result, "Fitted", len(fitted.organs))
+            remember(result, "Rules", rules_record(fitted))
+            show_sparingly(result, fitted)
             remember(result, "Days", [day.fingerprint for day in known.days])
             inputs.record(result, made_from)
             self._record(result, model, run, fitted)
@@ -113,7 +131,11 @@ class DailyLogic(Logic):
         allow_different_patient: bool = False,
     ) -> None:
         """Add the result, as it is now, to the model that gave it or to `model`. One that is out of date never is."""
-        ct, model, review = scan_under(result), model or linked_node(result, "Model"), await self.review.job(result)
+        ct, model, review = (
+            scan_under(result),
+            model or linked_node(result, "Model"),
+            await self._settled_review(result),
+        )
         inputs.require_current(review.flags, "Contour the scan again.")
         if review.flags and not despite_flags:
             raise InputError(
@@ -122,10 +144,7 @@ class DailyLogic(Logic):
                 Option("despite_flags", "accept it if it is right"),
             )
         known, image = await self.models.model_of(model), await scan_of(ct)
-        names = {segment_id(position): name for position, name in enumerate(recall(result, "Names", []))}
-        held = [
-            replace(each.structure, name=names.get(key, each.structure.name)) for key, each in review.findings.items()
-        ]
+        held = list(fitted_in(result, {key: each.structure for key, each in review.findings.items()}).values())
         was_allowed = model is linked_node(result, "Model") and recall(result, "Run", {}).get("allow_different_patient")
         steps = distmatch.train.steps(
             [distmatch.Case(image, held)],
@@ -144,17 +163,28 @@ class DailyLogic(Logic):
         await self.models.update(model, (await self.models.model_of(model)).without_day(number))
 
     @one_call
-    async def planning(self, result: Node) -> Planning:
-        """The planning day as it lies on the result's scan, aligned on bone."""
+    async def planning(self, result: Node, deformed: bool = False) -> Planning:
+        """The planning day on the result's scan: aligned on bone, or with its scan `deformed` onto the contours."""
         inputs.require_current(self.out_of_date(result), "Contour the scan again.")
-        return await planning_on(result, await self.models.model_of(_model_of(result)))
+        planning = await planning_on(result, await self.models.model_of(_model_of(result)))
+        if not deformed:
+            return planning
+        as_shown = await self.as_shown.job(result)
+        return replace(planning, to_planning=await compute(lambda: as_shown.deformation.transform.to_sitk()))
+
+    @one_call
+    async def as_shown(self, result: Node) -> distmatch.DailyResult:
+        """What `distmatch.segment` gives, with every correction and edit. Its `deformation` follows those."""
+        fitted = await self._fit_of(result)
+        organs = fitted_in(result, await structures_of(result, scan_under(result)))
+        return await compute(lambda: distmatch.with_contours(fitted, list(organs.values())))
 
     def targets(self, result: Node) -> list[Target]:
-        present = segment_names(result)
+        present, derived = segment_names(result), derived_in(result)
         return [
             Target(name, present[key], result, key)
-            for position, name in enumerate(recall(result, "Names", [])[: recall(result, "Fitted")])
-            if (key := segment_id(position)) in present
+            for position, name in enumerate(recall(result, "Names", []))
+            if (key := segment_id(position)) in present and key not in derived
         ]
 
     def _changes(self, node: Node) -> list[str]:
@@ -177,16 +207,35 @@ class DailyLogic(Logic):
         """With the days that the model had then, since it may have learned from this very result."""
         image, known = await scan_of(scan_under(result)), await self.models.model_of(_model_of(result))
         days = tuple(day for day in known.days if day.fingerprint in recall(result, "Days"))
-        return await Work(distmatch.segment.steps(image, replace(known, days=days), **recall(result, "Run")))
+        again = await Work(distmatch.segment.steps(image, replace(known, days=days), **recall(result, "Run")))
+        # A later release may fit otherwise, and a point must still change only what is near it.
+        automatic, to_model = await automatic_structures(result), np.linalg.inv(again.fit.to_scan)
+        organs = [automatic.get(segment_id(position), organ) for position, organ in enumerate(again.organs)]
+        meshes = [organ.region.surface().transformed(to_model) for organ in organs]
+        errors = [organ.uncertainty for organ in organs if organ.uncertainty is not None]
+        return replace(again, fit=replace(again.fit, meshes=meshes, errors=errors))
 
-    async def _corrected(
-        self, result: Node, fitted: distmatch.DailyResult, points: Mapping[str, Points]
-    ) -> list[tuple[Node, Drawing, Sequence[str]]]:
-        ct = scan_under(result)
-        on_scan = {name: points_on(given, ct) for name, given in points.items()}
-        grid, corrected = (await scan_of(ct)).grid, await Work(distmatch.correct.steps(fitted, on_scan), (result,))
+    async def _corrected(self, result: Node, fitted: distmatch.DailyResult, points: Mapping[str, Points]) -> list[str]:
+        on_scan = {name: points_on(given, scan_under(result)) for name, given in points.items()}
+        corrected = await Work(distmatch.correct.steps(fitted, on_scan), (result,))
+        fixed = with_rules(result, *FIXED)
+        moving = {key: each for n, each in enumerate(corrected.structures) if (key := segment_id(n)) not in fixed}
         flags = [*(flag for flag in flags_of(result) if flag == MIXED_PATIENTS), *corrected.flags]
-        return [(result, await compute(lambda: Drawing.of(corrected.structures, grid)), flags)]
+        by_hand = await redraw(result, moving, flags)
+        remember(result, "Followed", {})
+        if by_hand and with_rules(result, *FOLLOWING):
+            await self._followed(result)
+        return held_back(by_hand)
+
+    async def _followed(self, result: Node) -> list[str]:
+        edits = edits_of(result, await structures_of(result, scan_under(result)))
+        as_shown, following = await self.as_shown.job(result), with_rules(result, *FOLLOWING)
+        made = {key: each for n, each in enumerate(as_shown.structures) if (key := segment_id(n)) in following}
+        names = [structure.name for structure in made.values()]
+        flags = [flag for flag in flags_of(result) if flag.structure not in names]
+        by_hand = await redraw(result, made, [*flags, *(flag for flag in as_shown.flags if flag.structure in names)])
+        remember(result, "Followed", edits)
+        return held_back(by_hand)
 
     async def _annotated(self, result: Node, review: Review) -> Review:
         planning, findings = recall(result, "Planning", {"centroids": {}}), dict(review.findings)
@@ -196,7 +245,10 @@ class DailyLogic(Logic):
                 today = apply_affine(np.array(planning["to_model"]), findings[key].structure.region.centroid)
                 volume = planning.get("volumes", {}).get(key)
                 findings[key] = replace(findings[key], shift=today - planned, planned_cc=volume)
-        return replace(review, findings=findings)
+        structures = {key: finding.structure for key, finding in findings.items()}
+        lags = edits_of(result, structures) != recall(result, "Followed", {})
+        stale = inputs.out_of_date([NOT_FOLLOWED] if lags else [])
+        return replace(review, findings=findings, flags=[*stale, *review.flags], lags=lags)
 
 
 def _model_of(result: Node) -> Node:
@@ -208,4 +260,6 @@ def _model_of(result: Node) -> Node:
 
 
 def _summary(model: distmatch.Model) -> dict[str, Any]:
-    return {**model.summary(), "explained": model.learned.explained.tolist()}
+    fitted = [[each.name, FIT, each.organ and f"as {each.organ}"] for each in model.structures]
+    rules = [*fitted, *([each.structure.name, each.rule, each.how] for each in model.plan)] if model.plan else []
+    return {**model.summary(), "explained": model.learned.explained.tolist(), "rules": rules}

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from shapecontour.core.anatomy import position_flags, size_flags
 from shapecontour.core.flags import Flag, as_flags
-from shapecontour.core.organs import KNOWN, ORGANS, PROSTATE, organ_named
+from shapecontour.core.organs import KNOWN, ORGANS, PROSTATE, organ_of
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels
@@ -93,7 +93,7 @@ def _brought_up_to_date(
 
 
 def _edit_flags(structure: Structure, expected: Expected | None, scan: Grid) -> Iterator[Flag]:
-    name, organ, volume = structure.name, organ_named(structure.name), structure.volume_cc
+    name, organ, volume = structure.name, organ_of(structure), structure.volume_cc
     is_everyday = organ.everyday_cc[0] < volume < organ.everyday_cc[1]
     if expected and not (is_everyday or 1 / organ.volume_factor < volume / expected.volume_cc < organ.volume_factor):
         sentence = f"{name} is {volume:.0f} cc as edited, far from the {expected.volume_cc:.0f} cc expected."
@@ -102,7 +102,8 @@ def _edit_flags(structure: Structure, expected: Expected | None, scan: Grid) -> 
         yield from size_flags(structure)
     # Painting stops at the scan's edge, so a structure that is cut there ends on the last voxels.
     surface = structure.region.surface()
-    if np.average(~scan.padded(-1).contains(surface.vertices), weights=surface.vertex_areas) > CUT_SHARE:
+    at_edge = np.average(~scan.padded(-1).contains(surface.vertices), weights=surface.vertex_areas)
+    if organ.name in KNOWN and at_edge > CUT_SHARE:
         yield Flag("cut-by-scan", f"{name} is cut by the edge of the scan.", name)
     if organ.name in ORGANS and isinstance(structure.region, Voxels):
         pieces = ndimage.label(structure.region.field.values < 0, np.ones((3, 3, 3)))[1]

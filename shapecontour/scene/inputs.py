@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import slicer
-import vtk
 
 from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError, Option
@@ -21,6 +20,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.scene import segments, space
 from shapecontour.scene.markups import POINT_LIST, points_on
 from shapecontour.scene.nodes import Node, link, linked_node, recall, remember
+from shapecontour.scene.point_structures import lattice_of
 from shapecontour.scene.segmentations import SEGMENTATION, segment_names, stamp_of, volume_of
 from shapecontour.scene.volumes import VOLUME, grid_of, in_same_place
 
@@ -148,14 +148,10 @@ def _remembered(key: object, make: Any) -> Any:
 
 def _is_left_behind(segmentation: Node, volume: Node) -> bool:
     """Whether a transform was hardened on the scan alone. Hardening a segmentation moves its reference geometry too."""
-    geometry = segmentation.GetSegmentation().GetConversionParameter("Reference image geometry")
-    if not (volume.GetImageData() and geometry) or space.has_acquisition_transform(volume):
+    if not (volume.GetImageData() and (own := lattice_of(segmentation))) or space.has_acquisition_transform(volume):
         return False
     space.follow_scan(segmentation)
-    lattice, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, lattice, False)
-    lattice.GetImageToWorldMatrix(matrix)
-    own, scan = space.grid_of(lattice, matrix), grid_of(volume)
+    scan = grid_of(volume)
     move = space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume))
     if linked_node(segmentation, "Anchor"):
         has_moved = space.is_hardened(segmentation)

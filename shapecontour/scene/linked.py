@@ -20,7 +20,7 @@ from shapecontour.scene import inputs
 from shapecontour.scene.cases import case_of, pairs_in, structures_on
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.linked_runs import LinkedNodes, scans_of, shown_together
-from shapecontour.scene.logic import Logic, Target, scan_under
+from shapecontour.scene.logic import Logic, Target, held_back, scan_under
 from shapecontour.scene.markups import Points, points_on
 from shapecontour.scene.models import ModelStore, digest_of
 from shapecontour.scene.nodes import Node, Scene, link, linked_node, recall, remember
@@ -32,6 +32,7 @@ from shapecontour.scene.segmentations import (
     automatic_structures,
     flags_of,
     new_segmentation,
+    redraw,
     segment_id,
     segment_names,
     set_flags,
@@ -232,20 +233,19 @@ class LinkedLogic(Logic):
         fit = replace(again.outcome.fit, surface=gland.region.surface(), uncertainty=gland.uncertainty)
         return replace(again, outcome=replace(again.outcome, fit=fit))
 
-    async def _corrected(
-        self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]
-    ) -> list[tuple[Node, Drawing, Sequence[str]]]:
+    async def _corrected(self, result: Node, fitted: linked.Segmentation, points: Mapping[str, Points]) -> list[str]:
         contours = LinkedNodes.of(result)
         nodes = {name: node for name, node in ((MRI, contours.mri), (CT, contours.ct)) if node}
         if unknown := set(points) - set(nodes):
             raise InputError(f"The result has no contour on {min(unknown)}.", f"Give points for {' or '.join(nodes)}.")
         given = {name: points_on(points[name], scan_under(nodes[name])) for name in points}
-        scans = {name: await _scan(scan_under(node)) for name, node in nodes.items()}
         steps = linked.correct.steps(fitted, given.get(MRI, ()), given.get(CT, ()))
         corrected = await Work(steps, tuple(nodes.values()))
-        drawings = await compute(lambda: _drawings(corrected, scans))
-        flags = _flags(corrected, contours.transform)
-        return [(node, drawings[name], flags[name]) for name, node in nodes.items()]
+        flags, glands, by_hand = _flags(corrected, contours.transform), {MRI: corrected.mri, CT: corrected.ct}, []
+        for name, node in nodes.items():
+            if scan_under(node) and (gland := glands[name]):
+                by_hand += await redraw(node, {segment_id(0): gland}, flags[name])
+        return held_back(by_hand)
 
     async def _annotated(self, result: Node, review: Review) -> Review:
         on_mri = linked_node(result, MRI)
@@ -281,7 +281,7 @@ def _drawings(fitted: linked.Segmentation, scans: Mapping[str, Image | None]) ->
     return {name: Drawing.of([gland], scan.grid) for name, scan in scans.items() if scan and (gland := glands[name])}
 
 
-def _flags(fitted: linked.Segmentation, transform: Node | None) -> dict[str, Sequence[str]]:
+def _flags(fitted: linked.Segmentation, transform: Node | None) -> dict[str, Sequence[Flag]]:
     of_fusion = flags_of(transform) if transform else []
     return {MRI: fitted.mri_flags, CT: list(dict.fromkeys([*fitted.flags, *of_fusion]))}
 

@@ -12,9 +12,17 @@ from shapecontour.core.flags import Flag, as_flags
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.picking import Labels, closest_named
-from shapecontour.io.structures import RTSTRUCT, StructureFile, output_format, read_structures, write_structures
+from shapecontour.io.structures import (
+    LABEL_MAP,
+    RTSTRUCT,
+    StructureFile,
+    output_format,
+    read_structures,
+    write_structures,
+)
 from shapecontour.scene import inputs, loading
 from shapecontour.scene.cases import structures_on
+from shapecontour.scene.derived import derived_in
 from shapecontour.scene.edits import flags_now
 from shapecontour.scene.jobs import compute, one_call
 from shapecontour.scene.markups import Points
@@ -24,12 +32,8 @@ from shapecontour.scene.review import Review, compared, findings_of
 from shapecontour.scene.segmentations import (
     RESULT_ATTRIBUTE,
     SEGMENTATION,
-    Drawing,
     flags_of,
-    replace_segments,
-    segment_names,
     structures_of,
-    unedited,
     volume_of,
 )
 from shapecontour.scene.upgrading import upgrade
@@ -96,7 +100,8 @@ class Logic:
         """The volumes and flags of a result as it is now, and its agreement with a reference segmentation."""
         volume = scan_under(result)
         structures, marks = await structures_of(result, volume), recall(result, "Reviewed", {})
-        findings, notes = await compute(lambda: findings_of(structures, marks)), list[str]()
+        derived, notes = derived_in(result), list[str]()
+        findings = await compute(lambda: findings_of(structures, marks, derived))
         flags = as_flags(self.out_of_date(result), await flags_now(result, structures))
         if reference:
             image, where = await scan_of(volume), (result.GetName(), reference.GetName())
@@ -127,13 +132,16 @@ class Logic:
         `structures` names those to write, and `label` is an RTSTRUCT's. A result that is out of date is refused, or
         with `allow_out_of_date` written with that flag.
         """
-        review, image = await self.review.job(result), await scan_of(scan_under(result))
+        review, image = await self._settled_review(result), await scan_of(scan_under(result))
         if output_format(Path(path)) == RTSTRUCT:
             _require_original_slices(image)
         if not allow_out_of_date:
             way_out = Option("allow_out_of_date", "write it with that flag")
             inputs.require_current(review.flags, "Make it again.", way_out)
         keys = None if structures is None else [key for name in structures for key in _keys_named(review, name)]
+        if keys is None and derived_in(result) and output_format(Path(path)) == LABEL_MAP:
+            # A label map gives each voxel to one structure, and the body would take them all.
+            keys = [key for key, finding in review.findings.items() if not finding.is_derived]
         chosen = [
             replace(each.structure, flags=()) for key, each in review.findings.items() if keys is None or key in keys
         ]
@@ -155,22 +163,12 @@ class Logic:
         Give all the points each time: none gives the automatic result back. A segment that was edited by hand stays
         as it is, and the notes that come back say so.
         """
-        scan_under(result)
-        if recall(result, "Run") is None:
-            raise InputError(f"{result.GetName()} was not fitted by this module.", "Change it in the Segment Editor.")
-        inputs.require_current(self.out_of_date(result), "Contour the scan again.")
-        if self._fitted[0] is not result:
-            self._fitted = result, await self._fit_again(result, linked_node(result, "Model"))
-        notes = []
-        changes = await self._corrected(result, self._fitted[1], points)
-        untouched = [await unedited(segmentation) for segmentation, _, _ in changes]
-        for (segmentation, drawing, flags), kept in zip(changes, untouched, strict=True):
-            names = segment_names(segmentation)
-            notes += [f"{names[key]} was edited by hand, so it stays as it is." for key in names if key not in kept]
-            by_hand = {name for key, name in names.items() if key not in kept}
-            earlier = [flag for flag in flags_of(segmentation) if flag.structure in by_hand]
-            replace_segments(segmentation, drawing, kept, as_flags(earlier, flags))
-        return notes
+        return await self._corrected(result, await self._fit_of(result), points)
+
+    @one_call
+    async def follow_edits(self, result: Node) -> list[str]:
+        """Make margins and the like again from contours that were edited by hand. Export does that by itself."""
+        return await self._followed(result) if derived_in(result) else []
 
     @one_call
     async def flags(self, node: Node) -> list[Flag]:
@@ -205,6 +203,25 @@ class Logic:
         result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         self._fitted = result, fitted
 
+    async def _fit_of(self, result: Node) -> Any:
+        scan_under(result)
+        if recall(result, "Run") is None:
+            raise InputError(f"{result.GetName()} was not fitted by this module.", "Change it in the Segment Editor.")
+        inputs.require_current(self.out_of_date(result), "Contour the scan again.")
+        if self._fitted[0] is not result:
+            self._fitted = result, await self._fit_again(result, linked_node(result, "Model"))
+        return self._fitted[1]
+
+    async def _settled_review(self, result: Node) -> Review:
+        review = await self.review.job(result)
+        if not (review.lags and linked_node(result, "Model")) or self.out_of_date(result):
+            return review
+        await self.follow_edits.job(result)
+        return await self.review.job(result)
+
+    async def _followed(self, result: Node) -> list[str]:
+        raise NotImplementedError
+
     def _changes(self, node: Node) -> list[str]:
         """What else outdates a node in this module."""
         raise NotImplementedError
@@ -218,10 +235,7 @@ class Logic:
     async def _fit_again(self, result: Node, model: Node | None) -> Any:
         raise NotImplementedError
 
-    async def _corrected(
-        self, result: Node, fitted: Any, points: Mapping[str, Points]
-    ) -> list[tuple[Node, Drawing, Sequence[str]]]:
-        """Each segmentation of the result, with its new content and flags."""
+    async def _corrected(self, result: Node, fitted: Any, points: Mapping[str, Points]) -> list[str]:
         raise NotImplementedError
 
     async def _annotated(self, result: Node, review: Review) -> Review:
@@ -233,6 +247,10 @@ def scan_under(result: Node) -> Node:
     if not (volume := volume_of(result)):
         raise InputError(f"The scan of {result.GetName()} is not in the scene.", "Load it and contour it again.")
     return volume
+
+
+def held_back(names: Sequence[str]) -> list[str]:
+    return [f"{name} was edited by hand, so it stays as it is." for name in names]
 
 
 def _keys_named(review: Review, name: str) -> list[str]:

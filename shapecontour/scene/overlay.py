@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
+import SimpleITK as sitk
+import slicer
 import vtk
 
 from shapecontour.geometry.grid import Grid
@@ -10,6 +12,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, add_transient
+from shapecontour.scene.transforms import TRANSFORM, fill_transform
 from shapecontour.scene.volumes import VOLUME, grid_of, image_data, scan_of
 
 SQUARE_MM = 20.0
@@ -29,12 +32,16 @@ async def add_overlay(mri: Node, transform: Node, is_checkerboard: bool) -> Node
     return overlay
 
 
-async def add_planning_overlay(planning: Image, ct: Node) -> Node:
-    """`planning` is in the CT's own coordinates, and takes the CT's window."""
-    voxels = await compute(lambda: image_data(planning.values), inputs=(ct,))
+async def add_planning_overlay(planning: Image, to_planning: sitk.Transform, ct: Node) -> tuple[Node, Node]:
+    """The planning scan with the CT's window, and the transform that lays it on the CT."""
+    voxels, transform = await compute(lambda: image_data(planning.values), inputs=(ct,)), slicer.vtkMRMLTransformNode()
+    await fill_transform(transform, to_planning, (ct,))
+    above = add_transient(ct.GetScene(), TRANSFORM, "Planning to today")
+    above.CopyContent(transform)
+    space.put_in_frame(above, ct)
     overlay = _added(ct.GetScene(), "Planning CT", voxels, planning.grid, ct)
-    space.put_in_frame(overlay, ct)
-    return overlay
+    overlay.SetAndObserveTransformNodeID(above.GetID())
+    return overlay, above
 
 
 def _added(scene: Scene, name: str, voxels: vtk.vtkImageData, grid: Grid, windowed_like: Node) -> Node:

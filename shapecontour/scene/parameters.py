@@ -119,6 +119,8 @@ class DailyParameters(Parameters):
     method = Setting("regional")
     modes = Setting(10)
     population = Setting(False)
+    rules = Setting[dict[str, str]]({})
+    planning_deformed = Setting(False)
     show_planning = Setting(False)
     planning_blend = Setting(0.5)
 

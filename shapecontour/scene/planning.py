@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import SimpleITK as sitk
 
 from shapecontour import distmatch
 from shapecontour.distmatch.day import fingerprint
+from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.io.structures import StructureFile
@@ -20,11 +22,12 @@ from shapecontour.scene.volumes import scan_of, scans_in, source_of
 
 @dataclass(frozen=True, eq=False)
 class Planning:
-    """In the own coordinates of today's scan."""
-
     surfaces: dict[str, Mesh]
-    """By the name that the model has for each structure."""
+    """By the model's names, in the own coordinates of today's scan, aligned on bone."""
     scan: Image
+    """In its own coordinates."""
+    to_planning: sitk.Transform
+    """From the points of today's scan to its own."""
     is_coarse: bool
     """Whether the planning CT is not in the scene, so that `scan` is the model's coarse copy of its middle."""
 
@@ -53,7 +56,7 @@ async def planning_on(result: Node, model: distmatch.Model) -> Planning:
     surfaces = await compute(
         lambda: {name: each.transformed(to_scan) for name, each in _planned_surfaces(model).items()}
     )
-    return Planning(surfaces, image.moved(to_scan), image is model.reference.image)
+    return Planning(surfaces, image, affine_transform(np.linalg.inv(to_scan)), image is model.reference.image)
 
 
 class Aligner:
@@ -70,7 +73,8 @@ class Aligner:
             if scans[0] != scans[1]:
                 # Whose structures they are is checked when they are read.
                 nameless = replace(image, source=replace(image.source, patient_id=""))
-                to_model = np.linalg.inv((await Work(distmatch.segment.steps(nameless, model, "mean"))).fit.to_scan)
+                aligned = await Work(distmatch.segment.steps(nameless, replace(model, plan=()), "mean"))
+                to_model = np.linalg.inv(aligned.fit.to_scan)
             self._scans, self._to_model = scans, to_model
         move, source = _to_scan(result) @ self._to_model, replace(image.source, frame_of_reference="", series_uid="")
         filled = [structure for structure in drawn.held if not structure.region.is_empty]

@@ -36,11 +36,19 @@ class Finding:
     """Its volume on the planning day."""
     is_reviewed: bool = False
     """Whether a user has marked it so, and it has not changed since."""
+    is_derived: bool = False
+    """Whether it was not fitted, but brought along by a rule."""
+
+    @property
+    def place(self) -> np.ndarray | None:
+        """Its centroid, or the mean of its points. An empty structure has none."""
+        points = self.structure.points
+        return self.structure.centroid if self.volume_cc else None if points is None else points.mean(0)
 
     @property
     def state(self) -> str:
         """Any edit changes this, and saving the scene does not."""
-        place = self.structure.centroid.round(2) + 0.0 if self.volume_cc else np.zeros(0)
+        place = np.zeros(0) if self.place is None else self.place.round(2) + 0.0
         return f"{self.structure.name} {self.volume_cc:.3f} {place.tolist()}"
 
     def uncertain_places(self, scan: Grid) -> list[tuple[float, np.ndarray]]:
@@ -87,6 +95,8 @@ class Review:
     """The file that it was last written to."""
     is_exported: bool = False
     """Whether that file holds the contours and flags as they are now."""
+    lags: bool = False
+    """Whether margins and the like have yet to follow an edit."""
 
     def __getitem__(self, name: str) -> Finding:
         """By its name or a synonym."""
@@ -111,16 +121,20 @@ def mark_reviewed(result: Node, key: str, finding: Finding | None) -> None:
     remember(result, "Reviewed", {**recall(result, "Reviewed", {}), key: finding and finding.state})
 
 
-def findings_of(structures: Mapping[str, Structure], marks: Mapping[str, str | None]) -> dict[str, Finding]:
-    findings = {key: Finding(each, each.region.volume_cc) for key, each in structures.items()}
+def findings_of(
+    structures: Mapping[str, Structure], marks: Mapping[str, str | None], derived: Sequence[str]
+) -> dict[str, Finding]:
+    findings = {
+        key: Finding(each, each.region.volume_cc, is_derived=key in derived) for key, each in structures.items()
+    }
     return {key: replace(each, is_reviewed=marks.get(key) == each.state) for key, each in findings.items()}
 
 
 def compared(
     findings: Mapping[str, Finding], references: Sequence[Structure], grid: Grid, where: tuple[str, str]
 ) -> tuple[dict[str, Finding], list[str]]:
-    """The findings with their references and measures, and notes on the comparison."""
-    results = [finding.structure for finding in findings.values()]
+    """The findings, the fitted ones with their references and measures, and notes on the comparison."""
+    results = [finding.structure for finding in findings.values() if not finding.is_derived]
     is_gland = len(results) == 1 and same_name(results[0].name, PROSTATE.name)
     if is_gland and references and (len(references) == 1 or is_unnamed(references)):
         references = [one_structure(references, where[1])]

@@ -30,6 +30,7 @@ from shapecontour.scene.nodes import (
     remove,
     require_node,
 )
+from shapecontour.scene.point_structures import GEOMETRY, keep_points, points_in
 from shapecontour.scene.segments import Drawn
 from shapecontour.scene.volumes import grid_of, source_of
 
@@ -95,17 +96,28 @@ def set_flags(node: Node, flags: Sequence[str]) -> None:
 class Drawing:
     """The slow half of making a segmentation, which touches no node."""
 
-    drawn: Sequence[Drawn]
+    drawn: Mapping[str, Drawn]
+    """By segment ID."""
     geometry: str
     surfaces: str
 
     @classmethod
     def of(cls, structures: Sequence[Structure], grid: Grid, keep_surfaces: bool = True) -> Drawing:
-        drawn = [Drawn.of(structure, grid, keep_surfaces) for structure in structures]
+        by_id = {segment_id(position): structure for position, structure in enumerate(structures)}
+        return cls.of_some(by_id, grid, "" if keep_surfaces else None)
+
+    @classmethod
+    def of_some(cls, structures: Mapping[str, Structure], grid: Grid, earlier: str | None) -> Drawing:
+        """The other segments keep their `earlier` surfaces. With None, no surface is kept."""
+        drawn = {key: Drawn.of(structure, grid, earlier is not None) for key, structure in structures.items()}
         extent = [end for size in grid.shape[::-1] for end in (0, size - 1)]
         geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(space.index_to_ras(grid), extent)
-        exact = {segment_id(position): each.exact for position, each in enumerate(drawn)}
-        return cls(drawn, geometry, segments.pack(exact) if keep_surfaces else "")
+        exact = {**segments.unpack(earlier or ""), **{key: each.exact for key, each in drawn.items()}}
+        return cls(drawn, geometry, "" if earlier is None else segments.pack(exact))
+
+    @property
+    def points(self) -> dict[str, np.ndarray]:
+        return {key: points for key, each in self.drawn.items() if (points := each.structure.points) is not None}
 
 
 @contextmanager
@@ -114,8 +126,9 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     scene, surfaces = volume.GetScene(), drawing.surfaces
     node = new_node(scene, SEGMENTATION, name)
     node.SetSourceRepresentationToBinaryLabelmap()
-    for position, each in enumerate(drawing.drawn):
-        node.GetSegmentation().AddSegment(each.segment(position), segment_id(position))
+    for position, (key, each) in enumerate(drawing.drawn.items()):
+        node.GetSegmentation().AddSegment(each.segment(position), key)
+    remember(node, "Organs", {key: each.structure.organ for key, each in drawing.drawn.items() if each.structure.organ})
     set_flags(node, flags)
     scan = source_of(volume)
     remember(node, "MadeOn", {key: getattr(scan, key) for key in ("name", "patient_id", "frame_of_reference")})
@@ -130,7 +143,8 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     space.anchor(node, volume)
     file_beside(node, volume)
     node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
-    node.GetSegmentation().SetConversionParameter("Reference image geometry", drawing.geometry)
+    node.GetSegmentation().SetConversionParameter(GEOMETRY, drawing.geometry)
+    keep_points(node, drawing.points)
     if surfaces:
         _keep_surfaces(node, surfaces)
         link(node, AUTOMATIC, linked_node(node, SURFACES))
@@ -138,21 +152,34 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     display.SetVisibility(True)
 
 
-def replace_segments(segmentation: Node, drawing: Drawing, segment_ids: Sequence[str], flags: Sequence[str]) -> None:
-    """Give these segments their new shapes. They keep their names, colours and places."""
+async def redraw(result: Node, structures: Mapping[str, Structure], flags: Sequence[Flag]) -> list[str]:
+    """Give these segments new shapes, and the result new flags. Returns the names of those that an edit holds back."""
+    grid, stamp, kept = grid_of(volume_of(result)), stamp_of(result), await unedited(result)
+    wanted, earlier = {key: each for key, each in structures.items() if key in kept}, _packed(result, SURFACES)
+    drawing = await compute(lambda: Drawing.of_some(wanted, grid, earlier), inputs=(result,))
+    if stamp_of(result) != stamp:
+        return await redraw(result, structures, flags)
+    by_hand = [name for key, name in segment_names(result).items() if key in structures and key not in kept]
+    _replace_segments(result, drawing, as_flags([f for f in flags_of(result) if f.structure in by_hand], flags))
+    return by_hand
+
+
+def _replace_segments(segmentation: Node, drawing: Drawing, flags: Sequence[str]) -> None:
+    """They keep their names, colours and places."""
     held, display = segmentation.GetSegmentation(), segmentation.GetDisplayNode()
     was_visible = display.GetVisibility()
     display.SetVisibility(False)
-    for position, each in enumerate(drawing.drawn):
-        if (key := segment_id(position)) in segment_ids:
-            old, new, order = held.GetSegment(key), each.segment(position), list(held.GetSegmentIDs())
-            new.SetName(old.GetName())
-            new.SetColor(old.GetColor())
-            is_shown = display.GetSegmentVisibility(key)
-            held.RemoveSegment(key)
-            held.AddSegment(new, key, [*order, ""][order.index(key) + 1])
-            display.SetSegmentVisibility(key, is_shown)
+    for key, each in drawing.drawn.items():
+        old, new, order = held.GetSegment(key), each.segment(0), list(held.GetSegmentIDs())
+        new.SetName(old.GetName())
+        new.SetColor(old.GetColor())
+        is_shown, is_solid = display.GetSegmentVisibility(key), display.GetSegmentVisibility3D(key)
+        held.RemoveSegment(key)
+        held.AddSegment(new, key, [*order, ""][order.index(key) + 1])
+        display.SetSegmentVisibility(key, is_shown)
+        display.SetSegmentVisibility3D(key, is_solid)
     _keep_surfaces(segmentation, drawing.surfaces)
+    keep_points(segmentation, drawing.points)
     set_flags(segmentation, flags)
     display.SetVisibility(was_visible)
 
@@ -163,11 +190,13 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
     space.follow_scan(segmentation)
     grid = grid_of(volume) if volume else Grid.covering(np.zeros(3), 1.0)
     readers = {key: segments.taken(segmentation, key, grid) for key in segment_names(segmentation)}
-    store, notes = linked_node(segmentation, SURFACES), recall(segmentation, "Notes", {})
-    packed, move = (
-        store.GetText() if store else "",
-        space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume)),
+    notes, organs, points = (
+        recall(segmentation, "Notes", {}),
+        recall(segmentation, "Organs", {}),
+        points_in(segmentation),
     )
+    packed = _packed(segmentation, SURFACES)
+    move = space.Move(segmentation.GetParentTransformNode(), space.frame_of(volume))
 
     def read() -> dict[str, Structure]:
         exact, structures = segments.unpack(packed), {}
@@ -176,7 +205,11 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
             if not (move.stays or structure.region.is_empty):
                 moved = move.mesh(structure.region.surface())
                 structure = replace(structure, region=moved, corrected=structure.corrected or structure.fitted)
-            structures[key] = replace(structure, notes=(*structure.notes, *notes.get(key, ())))
+            if key in points and structure.region.is_empty:
+                structure = replace(structure, points=move.points(points[key]))
+            structures[key] = replace(
+                structure, notes=(*structure.notes, *notes.get(key, ())), organ=organs.get(key, "")
+            )
         return structures
 
     return await compute(read, inputs=(segmentation,))
@@ -185,13 +218,18 @@ async def structures_of(segmentation: Node, volume: Node | None) -> dict[str, St
 async def unedited(segmentation: Node) -> list[str]:
     """The IDs of the segments that are still as a job left them."""
     structures = await structures_of(segmentation, volume_of(segmentation))
-    return [key for key in structures if key not in edited_among(structures, segmentation)]
+    edited = edited_among(structures, segmentation)
+    return [key for key in structures if key not in edited]
 
 
 def edited_among(structures: Mapping[str, Structure], result: Node) -> list[str]:
     """The IDs of those of a result's structures that a user has painted, added or moved."""
     is_moved = is_registered(result)
-    return [key for key, structure in structures.items() if is_moved or not isinstance(structure.region, Mesh)]
+    return [
+        key
+        for key, each in structures.items()
+        if is_moved or not (isinstance(each.region, Mesh) or (each.region.is_empty and not each.corrected))
+    ]
 
 
 def is_registered(segmentation: Node) -> bool:
@@ -202,7 +240,7 @@ def is_registered(segmentation: Node) -> bool:
 
 async def automatic_structures(result: Node) -> dict[str, Structure]:
     """What the job gave, by segment ID, before any point or edit. They are named by their IDs."""
-    packed = store.GetText() if (store := linked_node(result, AUTOMATIC)) else ""
+    packed = _packed(result, AUTOMATIC)
     return await compute(
         lambda: {
             key: Structure(key, segments.mesh_in(exact), uncertainty=exact.get("uncertainty"))
@@ -217,6 +255,10 @@ def drop_unused_surfaces(scene: Scene) -> None:
     for text in nodes_of(scene, "vtkMRMLTextNode", hidden=True):
         if recall(text, SURFACES) and text not in used:
             remove(text)
+
+
+def _packed(segmentation: Node, role: str) -> str:
+    return str(store.GetText()) if (store := linked_node(segmentation, role)) else ""
 
 
 def _keep_surfaces(segmentation: Node, surfaces: str) -> None:

@@ -110,7 +110,7 @@ def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays |
     )
     content = segment.GetRepresentation(source)
     if content is None or content.GetNumberOfPoints() == 0:
-        return lambda exact: style
+        return lambda exact: replace(style, fitted=True, corrected=True) if exact else style
     if source == LABELMAP:
         matrix, value = vtk.vtkMatrix4x4(), segment.GetLabelValue()
         content.GetImageToWorldMatrix(matrix)

@@ -10,6 +10,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.scene import space
+from shapecontour.scene.markups import POINT_LIST, set_points
 from shapecontour.scene.nodes import Node, Scene, add_transient, is_present, remove
 
 # Light blue through yellow to red: each shows on a grey scan, and to a colour-blind eye.
@@ -46,6 +47,20 @@ class Sketch:
         node.GetDisplayNode().SetColor(np.divide(colour, 255))
         node.SetAndObservePolyData(space.polydata_of(mesh))
         return node
+
+    def mark(self, name: str, points: np.ndarray, colour: Sequence[int], volume: Node) -> None:
+        """Labelled points that cannot be dragged, in the own coordinates of `volume`."""
+        remove(self.nodes.pop(name, None))
+        node = self.nodes[name] = add_transient(self._scene, POINT_LIST, name)
+        if not (display := node.GetDisplayNode()):
+            display = add_transient(self._scene, "vtkMRMLMarkupsFiducialDisplayNode", name)
+            node.SetAndObserveDisplayNodeID(display.GetID())
+        display.SetSaveWithScene(False)
+        display.SetSelectedColor(*np.divide(colour, 255))
+        display.SetGlyphType(display.Cross2D)
+        space.put_in_frame(node, volume)
+        set_points(node, points, volume, [name] * len(points))
+        node.SetLocked(True)
 
     def paint(self, name: str, millimetres: np.ndarray, highest: int, title: str, with_legend: bool) -> None:
         """Colour a drawn surface by a length at each vertex, on a scale from 0 to `highest`."""

@@ -29,13 +29,9 @@ TRANSFORM = "vtkMRMLTransformNode"
 async def add_fusion(
     transform: sitk.Transform, mri: Node, ct: Node, flags: Sequence[str], made_from: inputs.Snapshot
 ) -> Node:
-    """`transform` maps CT points to MRI points, which is also how Slicer reads an ITK file."""
-    node, storage = new_node(ct.GetScene(), TRANSFORM, f"{mri.GetName()} to CT"), slicer.vtkMRMLTransformStorageNode()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        storage.SetFileName(path := str(Path(folder, "fusion.h5")))
-        await compute(lambda: sitk.WriteTransform(transform, path), inputs=(mri, ct))
-        if not storage.ReadData(node):
-            raise InputError(f"The fusion could not be passed through {folder}.", "Free some space there.")
+    """`transform` maps CT points to MRI points."""
+    node = new_node(ct.GetScene(), TRANSFORM, f"{mri.GetName()} to CT")
+    await fill_transform(node, transform, (mri, ct))
     set_flags(node, flags)
     ct.GetScene().AddNode(node)
     link(node, "MRI", mri)
@@ -45,6 +41,16 @@ async def add_fusion(
     inputs.record(node, made_from)
     remember(node, "AsChecked", inputs.fingerprint(node, ct))
     return node
+
+
+async def fill_transform(node: Node, transform: sitk.Transform, needed: tuple[Node, ...]) -> None:
+    """`transform` maps the points of the node's parent to those of its children, as Slicer reads an ITK file."""
+    storage = slicer.vtkMRMLTransformStorageNode()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        storage.SetFileName(path := str(Path(folder, "transform.h5")))
+        await compute(lambda: sitk.WriteTransform(transform, path), inputs=needed)
+        if not storage.ReadData(node):
+            raise InputError(f"The transform could not be passed through {folder}.", "Free some space there.")
 
 
 def is_moved(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""What is drawn over a result: its surface coloured by millimetres, and another day's contours as thin lines."""
+"""What is drawn over a result: its surface coloured by millimetres, its points, and another day's contours."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Colouring:
         notes, with_legend = [], set()
         for position, entry in enumerate(entries):
             finding, pane = entry.finding, self._stage.pane_of(volume_of(entry.result))
-            if not (pane and finding.volume_cc and entry.is_visible):
+            if not (pane and finding.volume_cc and entry.is_visible) or finding.is_derived:
                 continue
             mesh = await compute(finding.structure.region.surface)
             lengths = await compute(finding.errors) if colouring == "error" else finding.structure.uncertainty
@@ -50,6 +50,13 @@ class Colouring:
             if reference and pane and entry.is_visible:
                 mesh = await compute(reference.region.surface)
                 self.references.draw(f"{entry.title} reference", mesh, entry.colour, pane.volume, pane.view_ids)
+
+    def mark_points(self, entries: Sequence[Entry]) -> None:
+        """A segmentation cannot show an isocentre or markers by itself."""
+        for entry in entries:
+            points, pane = entry.finding.structure.points, self._stage.pane_of(volume_of(entry.result))
+            if points is not None and pane and entry.is_visible:
+                self.references.mark(entry.title, points, entry.colour, pane.volume)
 
     def clear(self) -> None:
         self.surfaces.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -71,29 +72,31 @@ def fill_table(
     rows: Sequence[Sequence[str]],
     most_rows: int = 8,
     names: Sequence[str] = (),
-    snug: bool = False,
+    stretched: int | None = None,
 ) -> None:
     """A table just tall enough for its rows, which hides when it has none. `names` replace the rows' numbers.
 
-    The columns share the width equally or, if `snug`, the first takes what the others do not need.
+    The columns share the width equally, or the `stretched` one takes what the others do not need.
     """
     content = repr((list(header), [list(row) for row in rows], list(names)))
     table.setVisible(bool(rows))
     if table.property("content") == content:
         return
     table.setProperty("content", content)
+    snug = stretched is not None
     table.columnCount, table.rowCount = len(header), len(rows)
     table.setHorizontalHeaderLabels(list(header))
     table.setVerticalHeaderLabels(list(names) or [str(number + 1) for number in range(len(rows))])
     table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents if snug else qt.QHeaderView.Stretch)
     if snug:
-        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
-    table.wordWrap, table.textElideMode = False, qt.Qt.ElideRight if snug else qt.Qt.ElideLeft
+        table.horizontalHeader().setSectionResizeMode(stretched, qt.QHeaderView.Stretch)
+    table.wordWrap, table.textElideMode = False, qt.Qt.ElideMiddle if snug else qt.Qt.ElideLeft
     row_height = table.fontMetrics().height() + 6
     table.verticalHeader().minimumSectionSize = table.verticalHeader().defaultSectionSize = row_height
     for row, cells in enumerate(rows):
         for column, text in enumerate(cells):
-            table.setItem(row, column, qt.QTableWidgetItem(text))
+            table.setItem(row, column, item := qt.QTableWidgetItem(text))
+            item.setToolTip(f"<qt>{html.escape(text)}</qt>" if text else "")
     is_wide = len(header) > MOST_NARROW_COLUMNS and not snug
     table.horizontalHeader().minimumSectionSize = table.fontMetrics().averageCharWidth() * (18 if is_wide else 4)
     around = table.horizontalHeader().sizeHint.height() + is_wide * table.horizontalScrollBar().sizeHint.height() + 4
@@ -112,6 +115,15 @@ class RoomForText(qt.QObject):
         if event.type() in (qt.QEvent.Resize, qt.QEvent.LayoutRequest):
             widget.minimumHeight = max(widget.layout().totalHeightForWidth(widget.width), 0)
         return False
+
+
+class NoWheel(qt.QObject):
+    """Scrolling a table must not change the drop-down list that happens to lie under the mouse."""
+
+    def eventFilter(self, widget: Widget, event: Any) -> bool:
+        if is_wheel := event.type() == qt.QEvent.Wheel:
+            event.ignore()
+        return bool(is_wheel)
 
 
 def counted(count: int, one: str, several: str) -> str:

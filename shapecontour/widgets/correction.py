@@ -75,8 +75,12 @@ class CorrectionPart(Part):
         self.enable(self.ui.clear, reason if is_stale else "" if self._placed() else _("There are no points."))
         self.enable(self.ui.editor, "" if result else _("Contour a scan first."))
         is_free = self._targets and not (self.panel.runner.busy or self.pointer.is_drawing or is_stale)
+        review = self._review.reviews.get(result)
         if is_free and not _same(self._placed(), recall(result, "Points", {})):
             self.start(_("Correcting"), partial(self._correct, result), can_cancel=False)
+        # Once for each edit, since it may be refused.
+        elif is_free and review and review.lags and self.changed("followed", review.state_of(None)):
+            self.start(_("Making the margins again"), partial(self._follow_edits, result), can_cancel=False)
 
     def leave(self) -> None:
         super().leave()
@@ -113,6 +117,10 @@ class CorrectionPart(Part):
         remember(result, "Points", wanted)
         self._history += [] if is_undoing else [before]
         self.say("\n".join(notes), "check")
+
+    async def _follow_edits(self, result: Node) -> None:
+        self.say("\n".join(await self.logic.follow_edits.job(result)), "check")
+        self.changed("followed", None)
 
     def _why_not(self, result: Node | None) -> str:
         if not self._targets:

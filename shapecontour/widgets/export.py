@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
 
 import qt
 import slicer
@@ -26,8 +25,6 @@ ENDINGS = ("", ".dcm", ".seg.nrrd", ".nii.gz", ".nrrd")
 
 
 class ExportPart(Part):
-    REMEDIES: ClassVar[Mapping[str, str]] = {"rois": _("untick the others under Structures, in the options below")}
-
     def __init__(self, panel: Host, into: Widget, review: ReviewPart) -> None:
         super().__init__(*self.loaded(panel, "Export.ui", into))
         self._review = review
@@ -62,6 +59,9 @@ class ExportPart(Part):
         if not results:
             self.hint.hide()
         self._show_files()
+
+    def remedies(self) -> Mapping[str, str]:
+        return {"rois": _("untick the others under Structures, in the options below")}
 
     @property
     def _results(self) -> list[Node]:

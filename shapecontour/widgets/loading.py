@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
 
 import qt
 import slicer
@@ -30,11 +29,6 @@ from shapecontour.widgets.part import Host, Part
 
 
 class LoadPart(Part):
-    REMEDIES: ClassVar[Mapping[str, str]] = {
-        "series": _("load its folder with DICOM folder... and choose there"),
-        "allow_different_patient": _("load that file with Files..."),
-    }
-
     def __init__(self, panel: Host, into: Widget, modalities: Sequence[str], names_labels: bool) -> None:
         super().__init__(*self.loaded(panel, "Load.ui", into))
         self._modalities, self._names_labels = modalities, names_labels
@@ -49,6 +43,12 @@ class LoadPart(Part):
             self.say("")
         for button in (self.ui.folder, self.ui.files, self.ui.browser, self.ui.demo):
             self.enable(button, "")
+
+    def remedies(self) -> Mapping[str, str]:
+        return {
+            "series": _("load its folder with DICOM folder... and choose there"),
+            "allow_different_patient": _("load that file with Files..."),
+        }
 
     def choices(self) -> object:
         """Loading takes files, whatever is chosen in the panel."""
@@ -142,7 +142,7 @@ class LoadPart(Part):
         scans = counted(len(loaded.volumes), _("{count} scan"), _("{count} scans"))
         sets = counted(len(loaded.segmentations), _("{count} set of contours"), _("{count} sets of contours"))
         counts = _("Loaded {scans} and {sets}.") if loaded.segmentations else _("Loaded {scans}.")
-        worded = {str(error): in_panel(error, self.REMEDIES) for error in loaded.refusals}
+        worded = {str(error): in_panel(error, self.remedies()) for error in loaded.refusals}
         notes = [worded.get(note, note) for note in loaded.notes]
         self.say(shortened([counts.format(scans=scans, sets=sets), *notes]), "check" if notes else "")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import qt
 import slicer
@@ -49,9 +49,6 @@ class Host(Protocol):
 class Part:
     """`refresh` makes its controls agree with the scene, and is called after any change. Its messages, and the
     progress of its jobs, appear in its `outcome` widget."""
-
-    REMEDIES: ClassVar[Mapping[str, str]] = {}
-    """How a user sets each option that this part's jobs have a control for."""
 
     def __init__(self, panel: Host, ui: Any, outcome: Widget) -> None:
         self.panel, self.ui, self.outcome = panel, ui, outcome
@@ -119,11 +116,15 @@ class Part:
     def refuse(self, error: InputError, again: Callable[[str], object] | None = None) -> None:
         """`again` takes a permission, which so holds for one job and for the inputs that were refused."""
         if not (again and (permission := permission_for(error))):
-            self.complain(in_panel(error, self.REMEDIES))
+            self.complain(in_panel(error, self.remedies()))
             return
         self.complain(in_panel(error, {permission: _('click "{button}"').format(button=PERMISSIONS[permission])}))
         self._offer = partial(again, permission), self.choices()
         self.permit.text, self.permit.visible = PERMISSIONS[permission], True
+
+    def remedies(self) -> Mapping[str, str]:
+        """How a user sets each option that this part's jobs have a control for."""
+        return {}
 
     def choices(self) -> object:
         """What this part's jobs work on."""

@@ -170,6 +170,7 @@ class ReviewPart(Part):
         shows_modes = "modes" in stage.covered_by
         if self.changed("framed", (list(self.reviews), stage.panes, shows_modes)) and not shows_modes:
             await self._aim(entries)
+        self.colouring.mark_points(entries)
         await self.colouring.outline_references(outlined)
         notes = await self.colouring.colour(entries, colouring) if colouring else []
         show_text(self.ui.uncoloured, shortened(notes))
@@ -177,17 +178,16 @@ class ReviewPart(Part):
     async def _aim(self, entries: Sequence[Entry]) -> None:
         stage = self.panel.stage
         for result in dict.fromkeys(entry.result for entry in entries) if not stage.has_followed_fit else ():
-            filled = [
-                entry.finding.structure for entry in entries if entry.result is result and entry.finding.volume_cc
-            ]
+            own = [entry.finding for entry in entries if entry.result is result]
+            filled = [finding.structure for finding in own if finding.volume_cc and not finding.is_derived]
             if filled and (pane := stage.pane_of(volume_of(result))):
                 pane.frame([await compute(structure.region.surface) for structure in filled])
         stage.has_followed_fit = False
 
     def _choose(self, entry: Entry) -> None:
         self._jumps = 0
-        if entry.finding.volume_cc and (pane := self.panel.stage.pane_of(volume_of(entry.result))):
-            pane.look_at(entry.finding.structure.centroid)
+        if entry.finding.place is not None and (pane := self.panel.stage.pane_of(volume_of(entry.result))):
+            pane.look_at(entry.finding.place)
         self.on_choice(entry)
 
     def _show_least_certain(self) -> None:
@@ -209,7 +209,7 @@ def _state_of(segmentation: Node) -> object:
     """Changes whenever its review would."""
     move = Move(segmentation.GetParentTransformNode(), frame_of(volume_of(segmentation)))
     place = None if move.matrix is None else move.matrix.round(4).tolist()
-    kept = [recall(segmentation, key) for key in ("Flags", "Reviewed", "Exported")]
+    kept = [recall(segmentation, key) for key in ("Flags", "Reviewed", "Exported", "Followed")]
     return segmentation, volume_of(segmentation), stamp_of(segmentation), place, kept, inputs.changes(segmentation)
 
 

@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 from shapecontour.scene.colours import colours_of
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.review import Finding, mark_reviewed
-from shapecontour.widgets.controls import Widget, fill_table, selected_row
+from shapecontour.widgets.controls import Widget, counted, fill_table, selected_row
 
 MOST_ROWS = 6
 # Translators: the letters for right, left, anterior, posterior, inferior and superior.
@@ -52,7 +52,7 @@ class StructureList:
         self.entries, table, findings = entries, self._table, [entry.finding for entry in entries]
         columns = {
             _("Structure"): [entry.title for entry in entries],
-            _("cc"): [f"{f.volume_cc:.1f}" for f in findings],
+            _("cc"): list(map(_volume, findings)),
         }
         if any(finding.planned_cc for finding in findings):
             columns[_("Change")] = [_change(finding) for finding in findings]
@@ -60,7 +60,7 @@ class StructureList:
             columns[_("Shift (mm)")] = [_shift(finding) for finding in findings]
         columns[_("Reviewed")] = [""] * len(entries)
         was_blocked = table.blockSignals(True)
-        fill_table(table, list(columns), list(zip(*columns.values(), strict=True)), MOST_ROWS, snug=True)
+        fill_table(table, list(columns), list(zip(*columns.values(), strict=True)), MOST_ROWS, stretched=0)
         colours = {result: colours_of(result) for result in {entry.result for entry in entries}}
         tips = {_("Change"): _("Of the volume since planning."), _("Shift (mm)"): SHIFT_TIP}
         tips |= {_("Structure"): _("Untick one to hide it."), _("Reviewed"): _("Any edit takes the mark away.")}
@@ -70,12 +70,16 @@ class StructureList:
             name, mark = table.item(row, 0), table.item(row, len(columns) - 1)
             name.setData(qt.Qt.DecorationRole, qt.QColor(*colours[entry.result].get(entry.key, (0, 0, 0))))
             name.setCheckState(qt.Qt.Checked if entry.is_visible else qt.Qt.Unchecked)
+            mark.setFlags(qt.Qt.ItemIsEnabled | qt.Qt.ItemIsSelectable)
             mark.setCheckState(qt.Qt.Checked if entry.finding.is_reviewed else qt.Qt.Unchecked)
         table.blockSignals(was_blocked)
 
     def _clicked(self, row: int, column: int) -> None:
         if column < self._table.columnCount - 1:
             self._chosen(self.entries[row])
+        else:
+            mark = self._table.item(row, column)
+            mark.setCheckState(qt.Qt.Unchecked if mark.checkState() == qt.Qt.Checked else qt.Qt.Checked)
 
     def _ticked(self, row: int, column: int) -> None:
         entry, is_ticked = self.entries[row], self._table.item(row, column).checkState() == qt.Qt.Checked
@@ -84,6 +88,13 @@ class StructureList:
         else:
             mark_reviewed(entry.result, entry.key, entry.finding if is_ticked else None)
             self._marked()
+
+
+def _volume(finding: Finding) -> str:
+    points = finding.structure.points
+    if points is not None:
+        return counted(len(points), _("point"), _("{count} points"))
+    return format(finding.volume_cc, ".1f" if finding.volume_cc < 1000 else ".0f")
 
 
 def _change(finding: Finding) -> str:

@@ -16,17 +16,15 @@ from shapecontour.errors import InputError
 from shapecontour.scene.jobs import Work
 from shapecontour.widgets import dialogs
 from shapecontour.widgets.controls import Widget, fill_table, shortened, show_text
-from shapecontour.widgets.messages import in_panel, wording
+from shapecontour.widgets.messages import wording
 from shapecontour.widgets.part import Host, Part
 
 
 class StudyPart(Part):
-    def __init__(
-        self, panel: Host, into: Widget, about: str, plan: Callable[[], Any], remedies: Mapping[str, str]
-    ) -> None:
+    def __init__(self, panel: Host, into: Widget, about: str, plan: Callable[[], Any], training: Part) -> None:
         super().__init__(*self.loaded(panel, "Study.ui", into))
         self._plan = plan
-        self._remedies = {**remedies, "allow_different_patient": _('tick "Allow different patient IDs" above')}
+        self._training = training
         show_text(self.ui.about, about)
         self.ui.overview.hide()
         self.bind(self.ui.table, "study_table")
@@ -45,8 +43,13 @@ class StudyPart(Part):
         super().reset()
         self.ui.overview.hide()
 
+    def remedies(self) -> Mapping[str, str]:
+        """A study takes its settings from the training step, except for rules, which are one patient's."""
+        shared = {name: how for name, how in self._training.remedies().items() if name != "rules"}
+        return {**shared, "allow_different_patient": _('tick "Allow different patient IDs" above')}
+
     def fail(self, error: InputError) -> None:
-        self.complain(in_panel(error, self._remedies))
+        self.refuse(error)
 
     @property
     def _folder(self) -> Path:
@@ -66,7 +69,7 @@ class StudyPart(Part):
     async def _evaluate(self, overwrite: bool) -> None:
         plan = replace(self._plan(), allow_different_patient=self.ui.anyPatient.checked)
         steps = study.evaluate.steps(
-            self.parameters.study_table, self._folder, plan, overwrite=overwrite, wording=wording(self._remedies)
+            self.parameters.study_table, self._folder, plan, overwrite=overwrite, wording=wording(self.remedies())
         )
         evaluation = await Work(steps)
         header, *rows = evaluation.overview()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from slicer.i18n import tr as _
 
@@ -28,11 +28,6 @@ class TrainingPart(Part):
     """A module says which columns a case has, and how to train on them."""
 
     ORGANS: Sequence[str] = ORGANS
-    REMEDIES: ClassVar[Mapping[str, str]] = {
-        "rois": TICK,
-        "structures": TICK,
-        "labels": _("fill in Label names, under Advanced in Train a new model"),
-    }
 
     def __init__(self, panel: Host, into: Widget) -> None:
         super().__init__(*self.loaded(panel, "Training.ui", into))
@@ -47,6 +42,15 @@ class TrainingPart(Part):
         self.ui.table.connect("itemSelectionChanged()", panel.refresh_soon)
         self.ui.group.connect("toggled(bool)", panel.refresh_soon)
         self.ui.structures.connect("checkedIndexesChanged()", self._ticked)
+
+    @property
+    def is_picking(self) -> bool:
+        """Whether structures are picked by ticking them."""
+        return True
+
+    def remedies(self) -> Mapping[str, str]:
+        ticks = {"rois": TICK, "structures": TICK} if self.is_picking else {}
+        return {**ticks, "labels": _("fill in Label names, under Advanced in Train a new model")}
 
     def columns(self) -> Sequence[str]:
         raise NotImplementedError
@@ -77,6 +81,9 @@ class TrainingPart(Part):
         self.enable(self.ui.train, self.why_not(cases) or "".join(lacking[:1]), is_main=True)
         if self.ui.group.collapsed:
             self.hint.hide()
+        self.ui.structures.visible = self.ui.structuresLabel.visible = self.is_picking and bool(
+            self.ui.structures.count
+        )
         self.enable(self.ui.add, "")
         self.enable(self.ui.table_file, "")
         self.enable(self.ui.up, "" if row else _("Select a case below the first."))
@@ -94,7 +101,8 @@ class TrainingPart(Part):
         self.start(_("Reading the table"), job)
 
     async def _train(self, **allowed: bool) -> None:
-        self.parameters.model = await self.train(self.parameters.cases, self.parameters.structures, **allowed)
+        picked = self.parameters.structures if self.is_picking else []
+        self.parameters.model = await self.train(self.parameters.cases, picked, **allowed)
         self.ui.group.collapsed = True
         scroll_to(self.panel.ui.fitStep)
 
@@ -116,7 +124,6 @@ class TrainingPart(Part):
         # With several candidates for an organ, none is ticked, and training says so unless the user picks.
         obvious = [found[0] for found in matches if found] if all(len(found) < 2 for found in matches) else []
         fill_ticks(self.ui.structures, names, chosen or obvious)
-        self.ui.structures.visible = self.ui.structuresLabel.visible = bool(names)
         self.parameters.structures = chosen
 
     def _ticked(self) -> None:

@@ -21,6 +21,12 @@ class ClinicFolders(PanelTest):
         dicom_cases.save(dicom_cases.rtstruct(rois), self.folder / "in" / "rs.dcm")
         self.load(dicom_cases.save_series(dicom_cases.ct_slices(**layout), self.folder / "in"))
 
+    def train(self):
+        """Small cylinders are unlike any organ."""
+        self.press(self.panel.training.ui.train)
+        self.assertIn("are flagged", text_of(self.panel.training.message))
+        self.press(self.panel.training.permit)
+
     def test_every_kind_of_folder_loads_with_the_right_result(self):
         for name, kind in KINDS.items():
             with self.subTest(name):
@@ -49,29 +55,31 @@ class ClinicFolders(PanelTest):
         self.press(self.ui.fit)
         self.assertIn("only 2 slice", text_of(self.panel.fitting.message))
 
-    def test_synonyms_are_ticked_and_training_says_what_it_did_with_gaps_and_pieces(self):
+    def test_synonyms_are_fitted_and_training_says_what_it_did_with_gaps_and_pieces(self):
         heights, cylinder = dicom_cases.HEIGHTS, dicom_cases.cylinder
         pieces = cylinder(8, heights[1:7], (-12, 0)) + cylinder(4, heights[10:12], (-12, 0))
         drawn = [cylinder(8, heights[2:11:2], (10, -9)), pieces, cylinder(6, centre=(10, 12))]
         self.load_contoured({"PTV": cylinder(), **dict(zip(SYNONYMS, drawn, strict=True))}, **WITH_BONE)
-        box = self.panel.training.ui.structures
-        self.assertEqual(tuple(box.itemText(index.row()) for index in box.checkedIndexes()), SYNONYMS)
-        self.press(self.panel.training.ui.train)
+        self.assertEqual(
+            tuple(name for name, box in self.panel.rules.boxes.items() if "fit" in box.currentText), SYNONYMS
+        )
+        self.train()
         self.assertRegex(text_of(self.panel.training.message), "(?s)interpolated across 4.*in 2 pieces")
 
-    def test_among_several_candidates_the_user_ticks_one(self):
-        self.load_contoured({"Bladder": dicom_cases.cylinder(7), "vescica": dicom_cases.cylinder()}, **WITH_BONE)
+    def test_among_several_candidates_the_user_says_which_to_fit(self):
+        drawn = {"Prostate": dicom_cases.cylinder(7), "prostata": dicom_cases.cylinder()}
+        self.load_contoured(drawn, **WITH_BONE)
         self.press(self.panel.training.ui.train)
-        self.assertRegex(text_of(self.panel.training.message), "several candidates.*Tick the right ones")
-        box = self.panel.training.ui.structures
-        box.setCheckState(box.model().index(1, 0), 2)
-        self.press(self.panel.training.ui.train)
-        self.assertIn("vescica, from 1 scan", text_of(self.panel.model.ui.summary))
+        self.assertRegex(text_of(self.panel.training.message), "several candidates.*give it the rule fit")
+        self.panel.rules.boxes["prostata"].currentText = "fit"
+        self.settle()
+        self.train()
+        self.assertIn("prostata and 1 more of the plan, from 1 scan", text_of(self.panel.model.ui.summary))
 
     def test_the_exported_rtstruct_conforms_and_keeps_the_planning_sets_style(self):
         accented = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^José"}
         self.load_contoured({"Próstata": dicom_cases.cylinder()}, **WITH_BONE, **accented)
-        self.press(self.panel.training.ui.train)
+        self.train()
         self.parameters.ct, self.parameters.method = self.parameters.cases[0]["ct"], "mean"
         self.settle()
         self.press(self.ui.fit)

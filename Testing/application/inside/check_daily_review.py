@@ -4,9 +4,12 @@ import numpy as np
 import pydicom
 import qt
 import slicer
-from driving import TO_RAS, DailyTest, cells_of, course, text_of
+from distmatch.clinical_set import planned_set
+from driving import TO_RAS, DailyTest, cells_of, course, rows_of, text_of
 
-from shapecontour.io.structures import read_structures
+from shapecontour.io.images import read_image
+from shapecontour.io.structures import read_structures, write_structures
+from shapecontour.phantom.course import phantom_day
 
 
 class DailyReview(DailyTest):
@@ -83,3 +86,36 @@ class DailyReview(DailyTest):
         self.assertRegex(text_of(training.message), 'mean shapes.*click "Train on them anyway"')
         self.press(training.permit)
         self.assertIn("Used although flagged", text_of(training.message))
+
+    def test_the_whole_planning_set_reaches_the_export_and_its_margin_follows_painting(self):
+        series = course()[0][0][0]
+        write_structures(planned_set(phantom_day(0)), read_image(series), plan := self.folder / "plan" / "rs.dcm")
+        self.load(series)
+        self.panel.loading.load_files([plan])
+        self.settle()
+        boxes = self.panel.rules.boxes
+        shown = [boxes[name].currentText.split()[0] for name in ("CTV_6000", "PTV_6000", "CouchSurface", "Isocentre")]
+        self.assertEqual(shown, ["fit", "margin", "skip", "rigid"])
+        boxes["PenileBulb"].currentText = "skip"
+        self.settle()
+        self.press(self.panel.training.ui.train)
+        self.assertIn("CTV_6000 with", rows_of(self.ui.modelRules)["PTV_6000"]["How"].text())
+        self.load(course()[0][1][0])
+        self.press(self.ui.fit)
+        self.assertEqual(self.listed["Isocentre"]["cc"].text(), "point")
+        self.assert_fits_the_screen(self.ui.accept)
+
+        result, before = self.parameters.result, self.volume_of("PTV_6000")
+        self.paint(result, "Structure_1", "Margin", MarginSizeMm=-1.5)
+        self.assertLess(self.volume_of("PTV_6000"), before - 3)
+        self.assertNotIn("Out of date", self.flags)
+        self.parameters.show_planning = self.parameters.planning_deformed = True
+        self.settle()
+        bladder = self.surface_of(result, "Bladder").vertices[::200]
+        to_planning = self.panel.planning.overlay.GetParentTransformNode().GetTransformFromParent()
+        mapped = np.array([to_planning.TransformDoublePoint(point) for point in bladder * TO_RAS]) * TO_RAS
+        self.assertLess(np.abs(phantom_day(0).structures[2].region.surface().signed_distance(mapped)).mean(), 1)
+
+        self.press(self.panel.export.ui.export)
+        written = {each.name: each for each in read_structures(next(self.folder.glob("*.dcm")))}
+        self.assertEqual((len(written), len(written["Gold"].points), "PenileBulb" in written), (9, 3, False))
