@@ -55,6 +55,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/guides.py
   distmatch/histograms.py
   distmatch/jobs.py
+  distmatch/learning.py
   distmatch/least_squares.py
   distmatch/margin_search.py
   distmatch/margins.py

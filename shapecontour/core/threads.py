@@ -1,4 +1,4 @@
-"""Holding OpenBLAS to one thread while a job computes.
+"""The threads that a job computes on: some of its own, and just one of OpenBLAS's.
 
 numpy and scipy each bring a pool of threads that spin as they wait. On matrices as small as ours the pools only fight
 each other and the window for the cores, which can make a fit ten times slower. Slicer has loaded both before any
@@ -10,14 +10,23 @@ from __future__ import annotations
 import ctypes
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import scipy
+import SimpleITK as sitk
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MOST_AHEAD = 4
+"""Each result that waits its turn may hold a whole scan."""
 
 _lock = threading.Lock()
 _holders: list[list[int]] = []
@@ -56,3 +65,16 @@ def one_blas_thread() -> Iterator[None]:
             before = _holders.pop()
             for (_, set_count), count in zip(pools(), before, strict=True) if not _holders else ():
                 set_count(count)
+
+
+def computed_ahead(compute: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Each item's result in order, while other threads work on the next few. An error comes at its own turn."""
+    # ITK's count is the number of cores, or a worker process's share of them.
+    count, waiting = min(sitk.ProcessObject.GetGlobalDefaultNumberOfThreads(), MOST_AHEAD), deque[Future[Result]]()
+    with ThreadPoolExecutor(count) as threads:
+        for item in items:
+            waiting.append(threads.submit(compute, item))
+            if len(waiting) > count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

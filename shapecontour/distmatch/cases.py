@@ -27,7 +27,7 @@ MOST_STRUCTURES = 32
 
 
 class CaseFiles(list[tuple[Scan, Outlines]]):
-    """(Scan, structures) pairs. Each is read only when its turn comes, so that one is in memory at a time."""
+    """(Scan, structures) pairs. Each is read only as its turn nears, so that few are in memory at a time."""
 
     def __init__(self, cases: Sequence[tuple[Scan, Outlines]]) -> None:
         if not all(isinstance(case, tuple | list) and len(case) == 2 for case in cases):

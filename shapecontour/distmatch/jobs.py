@@ -10,25 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shapecontour.core.anatomy import anatomy_flags
 from shapecontour.core.checks import require_choice, require_scan
 from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
-from shapecontour.core.progress import Progress, Steps, blocking, portion, timed
-from shapecontour.distmatch import segmenting, training
-from shapecontour.distmatch.cases import CaseFiles, checked_structures, order_notes, read_day, unlike_other_days
-from shapecontour.distmatch.day import fingerprint
+from shapecontour.core.progress import Progress, Steps, blocking, timed
+from shapecontour.distmatch import segmenting
+from shapecontour.distmatch.cases import CaseFiles
 from shapecontour.distmatch.deformation import DayDeformation
+from shapecontour.distmatch.learning import learn
 from shapecontour.distmatch.model import Model, load_model
-from shapecontour.distmatch.plan import Carried, plan_of
-from shapecontour.distmatch.rules import Sorted
 from shapecontour.distmatch.segmenting import DailyContouring
 from shapecontour.distmatch.summary import summarise
 from shapecontour.distmatch.whole_set import DailyResult, Frame, whole_result
 from shapecontour.errors import InputError, public
-from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.remeshing import even_surface
-from shapecontour.io.cases import Case, Reading
+from shapecontour.io.cases import Reading
 from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import check_outputs, files_among
 from shapecontour.io.picking import Labels, Rois, closest_named
@@ -78,62 +74,10 @@ def train(
     reading = Reading(
         labels=labels, rois=rois, allow_different_patient=allow_different_patient, allow_flagged=allow_flagged
     )
-    days, scans = CaseFiles(cases), list[str]()
-    for number in range(len(days)):
-        yield Progress(f"Reading scan {number + 1} of {len(days)}", number / len(days))
-        ct, sorted_ = read_day(days[number], reading, rules or {}, model, population)
-        if (scan := fingerprint(ct)) in scans:
-            raise InputError(
-                f"{ct.source.name} is the same scan as case {scans.index(scan) + 1}.", "Give each scan once."
-            )
-        scans.append(scan)
-        start, end = number / len(days), (number + 1) / len(days)
-        middle = (start + end) / 2 if sorted_.others else end
-        earlier, model = (
-            model,
-            (yield from portion(_learn(model, Case(ct, sorted_.fitted), reading, population), start, middle)),
-        )
-        if scan == model.planning.fingerprint and not population:
-            plan = yield from portion(_plan(earlier, model, ct, sorted_), middle, end)
-            model = replace(model, plan=plan, frame_of_reference=ct.source.frame_of_reference)
-    assert model is not None
+    model, scans = yield from learn(model, CaseFiles(cases), reading, rules or {}, population)
     if rules and (population or model.planning.fingerprint not in scans):
         raise InputError("Rules are set on one patient's planning scan.", "Give that scan, or leave them out.")
     return replace(model, inputs=files_among([add_to, cases]))
-
-
-def _plan(earlier: Model | None, model: Model, ct: Image, sorted_: Sorted) -> Steps[tuple[Carried, ...]]:
-    """Planning contours that are given again with nothing but the fitted structures leave the plan as it was."""
-    fitted = [
-        replace(each, name=name)
-        for each, name in zip(checked_structures(Case(ct, sorted_.fitted), model.names), model.names, strict=True)
-    ]
-    if earlier and not sorted_.others:
-        return earlier.plan
-    return (yield from plan_of(fitted, sorted_.others, sorted_.asked, ct))
-
-
-def _learn(model: Model | None, case: Case, reading: Reading, population: bool) -> Steps[Model]:
-    ct, structures = case.image, checked_structures(case, model.names if model else (), population or not model)
-    any_patient, notes = population or reading.allow_different_patient, []
-    check_patient([model.source, ct.source] if model else [], any_patient)
-    # A later day may be a cone-beam scan, whose values need not be Hounsfield units.
-    anatomy = anatomy_flags(structures, ct, in_hounsfield_units=model is None)
-    flags = reading.check_flags(ct.source.name, *(structure.flags for structure in structures), anatomy)
-    if model is None:
-        grown = yield from training.first_day(ct, structures, population)
-    else:
-        grown = yield from training.with_day(model, ct, structures, any_patient)
-    if population:
-        return grown
-    day = next(day for day in grown.days if day.fingerprint == fingerprint(ct))
-    if model:
-        flags = reading.check_flags(ct.source.name, flags, unlike_other_days(grown, day))
-        notes = order_notes(grown, day)
-        if any(other.fingerprint == day.fingerprint for other in model.days):
-            notes.append("These contours replaced the ones that the model had for this scan.")
-    notes += [f"Used although flagged: {flag}" for flag in flags]
-    return grown.with_day(replace(day, notes=(*day.notes, *notes)))
 
 
 @blocking

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -31,6 +31,17 @@ from shapecontour.geometry.mesh import Mesh, apply_affine
 from shapecontour.geometry.remeshing import even_surface
 
 
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A contoured scan, with all that can be learned from it before the template is matched to its outlines."""
+
+    day: Day
+    """Without its weights, offsets and patches."""
+    outlines: Sequence[Mesh]
+    tissue: SoftTissue
+    patient_id: str
+
+
 def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> Steps[Model]:
     """A model of the planning day, whose outlines become the template."""
     outlines = yield from _outlines(structures, ct)
@@ -51,8 +62,8 @@ def first_day(ct: Image, structures: Sequence[Structure], population: bool) -> S
     return _recorded_at_rest(model, ct, structures, outlines)
 
 
-def _with_planning_day(model: Model, ct: Image, structures: Sequence[Structure]) -> Steps[Model]:
-    """With no other day to keep, the template is made anew."""
+def with_planning_day(model: Model, ct: Image, structures: Sequence[Structure]) -> Steps[Model]:
+    """With the planning contours replaced. If there is no other day to keep, the template is made anew."""
     if all(day.fingerprint == model.planning.fingerprint for day in model.days):
         return (yield from first_day(ct, structures, model.population))
     return _recorded_at_rest(model, ct, structures, (yield from _outlines(structures, ct)))
@@ -60,39 +71,30 @@ def _with_planning_day(model: Model, ct: Image, structures: Sequence[Structure])
 
 def _recorded_at_rest(model: Model, ct: Image, structures: Sequence[Structure], outlines: Sequence[Mesh]) -> Model:
     """On the planning scan no tissue has moved, whatever its outlines are."""
-    aligned = first_scan(ct)
-    tissue = _tissue(model, aligned, outlines)
-    return _recorded(model, ct, structures, aligned, outlines, tissue, model.template.at_rest)
+    return _recorded(model, _observed(model, ct, structures, first_scan(ct), outlines), model.template.at_rest)
 
 
-def _tissue(model: Model, aligned: AlignedScan, outlines: Sequence[Mesh]) -> SoftTissue:
-    part = aligned.near([*outlines, *model.template.meshes])
-    return soft_tissue(part, aligned.overview, model.reference.bone_distance, model.template.bladder_among(outlines))
-
-
-def with_day(model: Model, ct: Image, structures: Sequence[Structure], any_patient: bool) -> Steps[Model]:
-    """The model with one more day or, for a scan that it has, with that day's contours replaced.
-
-    `structures` are in the model's order.
-    """
-    name = ct.source.name
-    if fingerprint(ct) == model.planning.fingerprint:
-        return (yield from _with_planning_day(model, ct, structures))
+def observe_day(model: Model, ct: Image, structures: Sequence[Structure], any_patient: bool) -> Steps[Observed]:
+    """This uses none of the model's days, so many scans can be observed at once. `structures` are in its order."""
     aligned = aligned_scan(ct, model.reference, not model.population)
-    alignment = aligned.alignment
-    if alignment.correlation < OTHER_BONES and not any_patient:
+    if aligned.alignment.correlation < OTHER_BONES and not any_patient:
         raise InputError(
-            f"The bones of {name} do not match those of the model's first scan.",
+            f"The bones of {ct.source.name} do not match those of the model's first scan.",
             "Check that it is the same patient.",
             Option("population", "train across patients"),
         )
-    outlines = [mesh.transformed(alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
-    tissue = _tissue(model, aligned, outlines)
-    for state in fit_regionally(model, tissue, resting_state(model), [toward_outlines(model.template, outlines)]):
+    outlines = [mesh.transformed(aligned.alignment.to_model) for mesh in (yield from _outlines(structures, ct))]
+    return _observed(model, ct, structures, aligned, outlines)
+
+
+def with_day(model: Model, observed: Observed) -> Steps[Model]:
+    """The model with one more day or, for a scan that it has, with that day's contours replaced."""
+    guide = toward_outlines(model.template, observed.outlines)
+    for state in fit_regionally(model, observed.tissue, resting_state(model), [guide]):
         yield Progress("Matching the template to the outlines", 0.6, state.cost)
     if not model.population:
-        model = replace(model, patient_id=model.patient_id or ct.source.patient_id)
-    return _recorded(model, ct, structures, aligned, outlines, tissue, state.weights)
+        model = replace(model, patient_id=model.patient_id or observed.patient_id)
+    return _recorded(model, observed, state.weights)
 
 
 def _outlines(structures: Iterable[Structure], ct: Image) -> Steps[list[Mesh]]:
@@ -105,28 +107,18 @@ def _outlines(structures: Iterable[Structure], ct: Image) -> Steps[list[Mesh]]:
     return outlines
 
 
-def _recorded(
-    model: Model,
-    ct: Image,
-    structures: Sequence[Structure],
-    aligned: AlignedScan,
-    outlines: Sequence[Mesh],
-    tissue: SoftTissue,
-    weights: np.ndarray,
-) -> Model:
+def _observed(
+    model: Model, ct: Image, structures: Sequence[Structure], aligned: AlignedScan, outlines: Sequence[Mesh]
+) -> Observed:
     part, to_model = aligned.near(outlines), aligned.alignment.to_model
     bins = binned_intensities(part)
-    carried = model.template.deformed(weights)
     day = Day(
         label="case" if model.population else ct.source.iso_date or ct.source.name,
         fingerprint=fingerprint(ct),
         notes=() if model.population else _notes(structures, outlines),
-        weights=weights,
-        offsets=np.concatenate(list(map(offsets_to, outlines, carried))).astype(np.float16),
-        observations=tuple(
-            patches.observe(image, weights, tissue.covers)
-            for patches, image in zip(model.template.patches, tissue.pyramid, strict=True)
-        ),
+        weights=np.empty(0),
+        offsets=np.empty(0),
+        observations=(),
         volumes=np.array([mesh.volume_cc for mesh in outlines]),
         centroids=np.array([mesh.centroid for mesh in outlines]),
         shares_inside=shares_inside(outlines),
@@ -134,6 +126,18 @@ def _recorded(
         rings=apply_affine(to_model, np.array([corresponding_rings(each.region, ct.grid) for each in structures])),
         histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
     )
+    around, bladder = aligned.near([*outlines, *model.template.meshes]), model.template.bladder_among(outlines)
+    tissue = soft_tissue(around, aligned.overview, model.reference.bone_distance, bladder)
+    return Observed(day, outlines, tissue, ct.source.patient_id)
+
+
+def _recorded(model: Model, observed: Observed, weights: np.ndarray) -> Model:
+    offsets = np.concatenate(list(map(offsets_to, observed.outlines, model.template.deformed(weights))))
+    observations = tuple(
+        patches.observe(image, weights, observed.tissue.covers)
+        for patches, image in zip(model.template.patches, observed.tissue.pyramid, strict=True)
+    )
+    day = replace(observed.day, weights=weights, offsets=offsets.astype(np.float16), observations=observations)
     return model.with_day(day)
 
 
