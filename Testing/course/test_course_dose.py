@@ -82,7 +82,7 @@ def test_the_written_dose_is_the_one_that_the_report_shows(clinic, course, tmp_p
     for said in (
         "3 of 20 fractions so far",
         "No scan on 2026-03-04",
-        "2 unreviewed day(s)",
+        "unreviewed days: 1-2.",
         "1 fraction(s) had no scan",
     ):
         assert said in page

@@ -11,7 +11,7 @@ from shapecontour.cli.report import Report, flag_lines, table
 
 def register(commands: options.Commands) -> None:
     parser = options.add_command(
-        commands, "demo", "Make a phantom course as DICOM, train, and contour a new day.", _demo
+        commands, "demo", "Make a phantom course as DICOM, contour its days, and report the dose.", _demo
     )
     parser.add_argument(
         "--out", type=Path, default=Path("shapecontour-demo"), metavar="DIR", help="default: %(default)s"
@@ -20,7 +20,8 @@ def register(commands: options.Commands) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> Report:
-    from shapecontour.distmatch.demo import TRAINING_DAYS, run_demo
+    from shapecontour.course.demo import run_demo
+    from shapecontour.distmatch.demo import TRAINING_DAYS
 
     report = run_demo(arguments.out, arguments.overwrite, progress=arguments.progress)
     rows = [["Structure", "Dice", "Dice without fitting", "Mean distance (mm)"]]
@@ -34,4 +35,4 @@ def _demo(arguments: argparse.Namespace) -> Report:
         flag_lines(report["flags"]),
         *(f"Wrote {path}" for path in report["files"].values()),
     ]
-    return Report(report, "\n".join(lines))
+    return Report(report, "\n".join([*lines, f"The course's report: {report['verdict']}"]))

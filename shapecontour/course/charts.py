@@ -84,7 +84,7 @@ def _mark(x: float, y: float, is_accepted: bool, is_flagged: bool, tip: Element)
 def histograms(
     name: str, colour: Colour, planned: Histogram, today: Spread | None, so_far: Spread | None, highest_gy: float
 ) -> Element:
-    across, up = Axis.covering([0, highest_gy], LEFT, WIDTH - 10), Axis.covering([0, 100], HEIGHT, TOP)
+    across, up = Axis.covering([0, highest_gy], LEFT, WIDTH - 10, most_steps=8), Axis.covering([0, 100], HEIGHT, TOP)
     ink = "#{:02x}{:02x}{:02x}".format(*colour)
 
     def placed(histogram: Histogram) -> Iterator[tuple[float, float]]:

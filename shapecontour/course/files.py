@@ -29,7 +29,7 @@ REMOVED = "removed"
 
 
 def read_to_keep(scan: Scan, series: str | None = None) -> Image:
-    """A scan in memory forgets its files unless it is still just what they hold, since those are what a course copies."""
+    """A scan in memory forgets its files unless it is still just what they hold, since a course copies those."""
     image = read_image(scan, series)
     if isinstance(scan, Image) and (files := image.source.files):
         with suppress(InputError):

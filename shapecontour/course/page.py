@@ -23,7 +23,7 @@ h2, h2 + .aside { break-after: avoid } tr, svg, .caution, .verdict { break-insid
 ul.caution { padding-left: 1.8em; font-size: .92em } .goals { width: 100% }
 .missed { color: #b3261e; font-weight: 700 } small { display: block; color: #57606a }
 .goals td:last-child, .goals th:last-child, .days tr > :nth-child(-n+3) { text-align: left }
-.days td:nth-child(2) { white-space: normal }
+.days td:nth-child(2) { white-space: normal } .days tbody th { white-space: nowrap }
 .plots, .pictures { display: grid; grid-template-columns: repeat(3, 1fr); gap: 8px 16px }
 .pictures { grid-template-columns: repeat(2, 1fr) } .plots svg { width: 100%; margin: 0 } figure { margin: 0 }
 svg .title { font-weight: 600 } .range { stroke: #8c959f; stroke-width: 1.5 } polyline.today { stroke-width: 1 }
@@ -201,7 +201,7 @@ def _method(course: Course) -> Iterator[Element]:
             f"The planned dose was moved onto each day's scan as the patient was set up: on the {course.plan.match}, "
             "unless the day has the machine's registration or a dose of its own. It was not recalculated. That suits "
             "photon plans in the pelvis, and does not allow for gas or a changed body outline. The days were summed on "
-            "the planning scan through each day's deformation, which is least certain in the bladder's wall.",
+            "the planning scan through each day's deformation, which is least sure of how tissue slides along a wall.",
         )
     yield tag("p", "This report informs a decision and prescribes nothing.")
     yield from (aside(note) for note in course.plan.notes)

@@ -43,7 +43,10 @@ def verdict(assessment: Assessment) -> str:
         "Could not be checked": [each for each in goals if each.status == UNKNOWN],
     }
     checked = len(goals) - len(groups["Could not be checked"])
-    first = f"None of the {checked} goal(s) that were checked is at risk." if checked else ""
+    first = (
+        "No goal is at risk." if checked == len(goals) else f"No goal is at risk among the {checked} that were checked."
+    )
+    first = first if checked else ""
     if at_risk:
         first = (
             f"{len(at_risk)} of {len(goals)} goals {'is' if len(at_risk) == 1 else 'are'} at risk: {_goals(at_risk)}."
@@ -66,7 +69,7 @@ def cautions(assessment: Assessment) -> list[str]:
     ):
         if days:
             numbers = _ranges([course.number_of(day) for day in days])
-            said.append(f"The figures include {len(days)} {what} day(s) of {len(course.days)}: day {numbers}.")
+            said.append(f"The figures include {what} days: {numbers}.")
     if unscanned := assessment.delivered - len(course.days):
         said.append(f"{unscanned} fraction(s) had no scan, and are counted as the mean of the scanned days.")
     if dates := assessment.missing_dates:

@@ -67,7 +67,7 @@ def draw_histograms(
         shown = " ".join(text.split())
         pen.text((x * OVERSAMPLING, y * OVERSAMPLING), shown, "black", anchor=anchor, font_size=14 * OVERSAMPLING)
 
-    across = Axis.covering([0, *(each.highest_gy for each in histograms.values())], 56, width - 10)
+    across = Axis.covering([0, *(each.highest_gy for each in histograms.values())], 56, width - 10, most_steps=8)
     up = Axis.covering([0, 100], height - 56, 36)
     for tick in across.ticks:
         line([across.place(tick), up.start, across.place(tick), up.end], (221, 225, 230), 1)

@@ -31,10 +31,12 @@ class Axis:
     end: float
 
     @classmethod
-    def covering(cls, values: Sequence[float], start: float, end: float, least_step: float = 0.0) -> Axis:
+    def covering(
+        cls, values: Sequence[float], start: float, end: float, least_step: float = 0.0, most_steps: int = 5
+    ) -> Axis:
         """Round ticks around `values`, drawn from `start` to `end`."""
         low, high = min(values), max(values)
-        rough = max((high - low) / 5, least_step, 1e-3)
+        rough = max((high - low) / most_steps, least_step, 1e-3)
         power = 10 ** math.floor(math.log10(rough))
         step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
         first = math.floor(low / step + 1e-6)
