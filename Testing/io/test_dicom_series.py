@@ -291,6 +291,18 @@ def test_tags_that_speak_against_a_prostate_on_t2_raise_a_flag(tags, codes, tmp_
     assert [flag.code for flag in scan.source.notes] == codes
 
 
+@pytest.mark.parametrize(
+    ("creator", "group", "element", "value"),
+    [("SIEMENS MR HEADER", 0x19, 0x0C, [800]), ("GEMS_PARM_01", 0x43, 0x39, [1000000800, 8, 0, 0])],
+)
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_a_makers_own_b_value_raises_the_flag(creator, group, element, value, syntax, tmp_path):
+    slices = ct_slices(HEIGHTS[:3], Modality="MR", ScanningSequence=["EP", "SE"])
+    for dataset in slices:
+        dataset.private_block(group, creator, create=True).add_new(element, "IS", value)
+    assert [flag.code for flag in read_image(save_series(slices, tmp_path, syntax)).source.notes] == ["not-t2"]
+
+
 def test_two_echoes_in_one_file_get_advice_that_does_not_speak_of_folders(tmp_path):
     slices = ct_slices(HEIGHTS[:6])
     whole = ct_slices([0], NumberOfFrames=6, PixelData=b"".join(one.PixelData for one in slices))[0]

@@ -8,8 +8,12 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 import slicer
 import vtk
 
+from shapecontour.core.flags import Flag
+from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
-from shapecontour.io.structures import read_structures
+from shapecontour.geometry.solids import ellipsoid
+from shapecontour.io.structures import read_structures, write_structures
+from shapecontour.scene.cases import structures_on
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import run
 from shapecontour.scene.loading import Folder
@@ -192,3 +196,18 @@ def test_a_closed_surface_segmentation_is_read(logic, scene, folder):
 def test_planning_systems_folders_load_with_their_structures(logic, shared, name):
     loaded = logic.load_folder(shared / "data" / "dicom" / name)
     assert len(loaded.volumes) == len(loaded.segmentations) == 1
+
+
+def test_a_results_marks_last_through_the_scene_whichever_loader_read_it(logic, folder, tmp_path):
+    [volume], flag = logic.load_folder(folder).volumes, Flag("poor-match", "Look.", "Rectum")
+    saved = [
+        Structure("Prostate", ellipsoid((-10, 0, 0), 8), fitted=True),
+        Structure("Rectum", ellipsoid((10, 0, 0), 8), fitted=True, corrected=True, flags=(flag,)),
+    ]
+    write_structures(saved, run(scan_of(volume)), path := tmp_path / "a.seg.nrrd")
+    theirs, storage = map(logic.scene.AddNewNodeByClass, ("vtkMRMLSegmentationNode", "vtkMRMLSegmentationStorageNode"))
+    storage.SetFileName(str(path))
+    assert storage.ReadData(theirs)
+    for node in (theirs, logic.load_structures(path, volume)):
+        prostate, rectum = read_structures(run(structures_on(node, volume)))
+        assert (prostate.is_unedited, rectum.fitted, rectum.corrected, rectum.flags) == (True, True, True, (flag,))

@@ -12,7 +12,7 @@ NOT_T2 = {
     "an ADC map": r"[DE]?ADC|APPARENT DIFF\w*",
     DIFFUSION: r"DIFFUSION|DIFF|DWI|DTI|TRACEW?|CALC BVAL(UE)?|EP B|ISOTROPIC DW",
     "a computed map": r"T[12] ?(STAR )?MAP|PERFUSION|KTRANS|PHASE MAP|FIELD MAP|FAT FRACTION",
-    "a subtraction or projection": r"SUB|SUBTRACTION|MIP|PROJECTION IMAGE",
+    "a subtraction or projection": r"SUB|SUBTRACTION|MIP",
 }
 """What a series is if one of these words is in its image type, contrast, sequence name or description."""
 

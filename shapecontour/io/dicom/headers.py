@@ -268,7 +268,8 @@ def _b_value(dataset: Dataset) -> float:
     frames = optional(dataset, "PerFrameFunctionalGroupsSequence") or []
     holders = [dataset, *(item for frame in frames for item in optional(frame, "MRDiffusionSequence") or [])]
     found = [_parsed_numbers(optional(holder, "DiffusionBValue")) for holder in holders]
-    for private in (SIEMENS_B_VALUE, GE_B_VALUE):
+    # Other sequences than echo-planar ones may put these attributes to other uses.
+    for private in (SIEMENS_B_VALUE, GE_B_VALUE) if "EP" in text(dataset, "ScanningSequence") else ():
         with suppress(Exception):
             found.append(_parsed_numbers(dataset.get_private_item(*private).value)[:1] % 1e9)  # GE may add 1e9.
     return float(np.nanmax([0.0, *np.concatenate(found)]))

@@ -28,7 +28,7 @@ from shapecontour.io.picking import LEAVE_OUT
 from shapecontour.io.provenance import Digest, mark_of
 
 DETACHED_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
-DATES = (("SeriesDate", "SeriesTime"), ("AcquisitionDate", "AcquisitionTime"), ("StudyDate", "StudyTime"))
+DATED = ("Series", "Acquisition", "Study", "Content", "InstanceCreation")
 LONGEST_LABEL = 16
 WHOLE_DIGITS, DECIMALS = 5, 3
 ITEM = 0xFFFEE000
@@ -109,7 +109,7 @@ def write_rtstruct(
 
 def _listing(scan: Dataset, label: str | None) -> dict[str, str]:
     """What a planning system's list shows of the set. It follows from the scan, so that each day's differs."""
-    dates = [(text(scan, date), text(scan, time).replace(":", "")[:6]) for date, time in DATES]
+    dates = [(text(scan, f"{event}Date"), text(scan, f"{event}Time").replace(":", "")[:6]) for event in DATED]
     date, time = next((pair for pair in dates if re.fullmatch(r"\d{8}", pair[0])), ("", ""))
     time = time if re.fullmatch(r"(\d\d){1,3}", time) else ""
     # Two scans of one day may share the study's time, and an anonymiser may have given all scans one date.
