@@ -17,6 +17,7 @@ set(MODULE_PYTHON_SCRIPTS
   cli/main.py
   cli/options.py
   cli/report.py
+  cli/serve.py
   core/__init__.py
   core/anatomy.py
   core/checks.py
@@ -37,6 +38,22 @@ set(MODULE_PYTHON_SCRIPTS
   course/files.py
   course/filing.py
   course/jobs.py
+  course/node/__init__.py
+  course/node/days.py
+  course/node/disk.py
+  course/node/doses.py
+  course/node/holds.py
+  course/node/inbox.py
+  course/node/jobs.py
+  course/node/listener.py
+  course/node/office.py
+  course/node/outbox.py
+  course/node/patients.py
+  course/node/plans.py
+  course/node/settings.py
+  course/node/settling.py
+  course/node/wholeness.py
+  course/node/worker.py
   course/page.py
   course/record.py
   course/skin.py
@@ -235,6 +252,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/samples.py
   scene/segmentations.py
   scene/segments.py
+  scene/sending.py
   scene/sketch.py
   scene/space.py
   scene/transforms.py
@@ -285,6 +303,7 @@ set(MODULE_PYTHON_SCRIPTS
   widgets/review.py
   widgets/rtstruct_plugin.py
   widgets/runner.py
+  widgets/sending.py
   widgets/stage.py
   widgets/startup.py
   widgets/structure_list.py

@@ -24,6 +24,7 @@ COMMAND_MODULES = (
     "distmatch",
     "dvh",
     "course",
+    "serve",
     "fuse",
     "lssm",
     "batch",

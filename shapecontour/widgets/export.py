@@ -19,6 +19,7 @@ from shapecontour.scene.volumes import came_from_dicom, source_of
 from shapecontour.widgets.controls import Widget, fill_ticks, shortened, show_text, ticked_in
 from shapecontour.widgets.part import Host, Part
 from shapecontour.widgets.review import ReviewPart
+from shapecontour.widgets.sending import SendingPart
 
 LAST_FOLDER = "ShapeContour/ExportFolder"
 ENDINGS = ("", ".dcm", ".seg.nrrd", ".nii.gz", ".nrrd")
@@ -34,6 +35,7 @@ class ExportPart(Part):
         self.bind(self.ui.label, "export_label")
         self.ui.structures.connect("checkedIndexesChanged()", self._ticked)
         self.on_click(self.ui.export, lambda: self.start(_("Exporting"), self._export, can_cancel=False))
+        self.sending = SendingPart(panel, self.ui, review)
 
     def refresh(self) -> None:
         if not self.parameters.node.GetParameter("export_folder"):

@@ -83,6 +83,7 @@ class Header:
     contrast: str = ""
     """What an MRI's acquisition contrast and sequence name say."""
     b_value: float = 0.0
+    instance_number: int | None = None
     storage: Storage | None = None
 
     @property
@@ -238,6 +239,7 @@ def _summarise(path: Path, dataset: Dataset, pixels_at: tuple[int, int] | None) 
         text(dataset, "ImageType"),
         f"{text(dataset, 'AcquisitionContrast')} {text(dataset, 'SequenceName')}",
         _b_value(dataset) if modality == "MR" else 0.0,
+        int(number) if np.isfinite(number := _first(dataset, "InstanceNumber", np.nan)) else None,
         _storage(dataset, *pixels_at) if pixels_at and size else None,
     )
 
