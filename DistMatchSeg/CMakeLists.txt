@@ -1,6 +1,7 @@
 set(MODULE_PYTHON_SCRIPTS
   DistMatchSeg.py
   DistMatchSegLib/__init__.py
+  DistMatchSegLib/course.py
   DistMatchSegLib/logic.py
   DistMatchSegLib/planning.py
   DistMatchSegLib/rules.py
@@ -10,6 +11,7 @@ set(MODULE_PYTHON_SCRIPTS
 
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/DistMatchSeg.png
+  Resources/UI/Course.ui
   Resources/UI/DistMatchSeg.ui
   )
 

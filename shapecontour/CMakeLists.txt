@@ -38,6 +38,7 @@ set(MODULE_PYTHON_SCRIPTS
   course/files.py
   course/filing.py
   course/jobs.py
+  course/live.py
   course/node/__init__.py
   course/node/days.py
   course/node/disk.py
@@ -230,6 +231,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/__init__.py
   scene/cases.py
   scene/colours.py
+  scene/course.py
   scene/daily.py
   scene/derived.py
   scene/edits.py

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from slicer.i18n import tr as _
 
+from DistMatchSegLib.course import CoursePart
 from shapecontour.distmatch import METHODS
 from shapecontour.distmatch.rules import SKIP
 from shapecontour.scene.models import file_of, summary_of
@@ -134,9 +135,12 @@ class DailyFitting(Part):
 
 
 class Learning(Part):
-    def __init__(self, panel: Host, model_part: ModelPart) -> None:
+    def __init__(self, panel: Host, model_part: ModelPart, course: CoursePart) -> None:
         super().__init__(panel, panel.ui, panel.ui.learnOutcome)
-        self.on_click(self.ui.accept, lambda: self.start(_("Adding the day"), self._accept))
+        # A day of the open course is accepted there, so that the course and its model exist once.
+        self.on_click(
+            self.ui.accept, lambda: course.accept() if course.day else self.start(_("Adding the day"), self._accept)
+        )
         self.on_click(self.ui.removeDay, self._remove_day)
         self.on_click(self.ui.saveModel, lambda: model_part.ask_to_save(self))
         self.ui.days.connect("itemSelectionChanged()", panel.refresh_soon)

@@ -8,6 +8,7 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
+from DistMatchSegLib.course import CoursePart
 from DistMatchSegLib.logic import DistMatchSegLogic
 from DistMatchSegLib.planning import PlanningPart
 from DistMatchSegLib.rules import RulesPart
@@ -47,7 +48,8 @@ class DistMatchSegWidget(Panel):
         self.correction = CorrectionPart(self, ui.correct, self.review)
         self.fitting = DailyFitting(self, self.correction.keep_points)
         self.export = ExportPart(self, ui.export, self.review)
-        self.learning = Learning(self, self.model)
+        self.course = CoursePart(self)
+        self.learning = Learning(self, self.model, self.course)
         self.study = StudyPart(self, ui.study, ABOUT_STUDY, self._study_plan, self.training)
 
     def pick_inputs(self) -> None:

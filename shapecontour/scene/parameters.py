@@ -120,6 +120,8 @@ class DailyParameters(Parameters):
     modes = Setting(10)
     population = Setting(False)
     rules = Setting[dict[str, str]]({})
+    course_folder = Setting("")
+    show_isodoses = Setting(True)
     planning_deformed = Setting(False)
     show_planning = Setting(False)
     planning_blend = Setting(0.5)
