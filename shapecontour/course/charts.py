@@ -15,7 +15,7 @@ from shapecontour.io.markup import tag
 from shapecontour.io.plots import Axis, across_axis, drawing, up_axis
 
 WIDTH, HEIGHT, LEFT, TOP = 340, 170, 44, 26
-MOST_DATE_LABELS = 5
+MOST_DATE_LABELS, MOST_MISSING_MARKS = 5, 150
 INK, WARNING = "#0072b2", "#d55e00"
 
 
@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
         if all(day.date for day in days):
             steps, gaps = (
                 [datetime.date.fromisoformat(date).toordinal() for date in dates]
-                for dates in ([day.date for day in days], missing_dates)
+                for dates in ([day.date for day in days], missing_dates[:MOST_MISSING_MARKS])
             )
             labels = [f"{(date := datetime.date.fromordinal(step)).day} {date:%b}" for step in steps]
         axis = Axis([steps[0] - 0.5, steps[-1] + 0.5], LEFT + 6, WIDTH - 16)

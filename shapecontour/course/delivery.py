@@ -28,6 +28,7 @@ MOST_SUMMED_VOXELS, COARSEST_SUM_MM = 2_000_000, 3.0
 """A dose grid with more voxels than the first is thinned for summing, to a spacing of at most the second."""
 FARTHEST_MATCH_MM, MOST_MATCH_DEGREES = 20.0, 10.0
 """A treatment machine's match that is further than this from the match on bone is doubtful."""
+TAKEN_AS = "The day's own dose was taken as"
 SAME_SCALE = 1.3
 """A recalculated dose's mean in the target is within this factor of the plan's, or of one fraction of the plan's."""
 
@@ -72,7 +73,7 @@ def at_course_scale(own: Dose, placed: Image, target: Structure, fractions: int)
     given, planned = (histogram_of(samples, image).mean_gy for image in (own.image, placed))
     for factor, meaning in ((1, "the whole plan's"), (fractions, "one fraction's")):
         if planned / SAME_SCALE < given * factor < planned * SAME_SCALE:
-            return own.image.with_values(own.image.values * factor), f"The day's own dose was taken as {meaning}."
+            return own.image.with_values(own.image.values * factor), f"{TAKEN_AS} {meaning}."
     raise InputError(
         f"{own.image.source.name} gives {target.name} a mean of {given:.2f} Gy, which is neither the plan's "
         f"{planned:.2f} Gy nor one fraction of it.",

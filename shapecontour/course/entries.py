@@ -14,7 +14,7 @@ from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.course import delivery, skin
 from shapecontour.course.files import contours_of, keep_contours, keep_volume, picture_bytes, scan_of
-from shapecontour.course.record import Course, Day, Plan
+from shapecontour.course.record import Course, Day, Plan, real_date
 from shapecontour.course.store import Change
 from shapecontour.distmatch import DailyResult, Model
 from shapecontour.distmatch.body import body_outline
@@ -41,7 +41,7 @@ def identity_of(image: Image, date: str = "") -> dict[str, Any]:
     """The fields of `Scanned` that come from the scan."""
     source = image.source
     return {
-        "date": date or source.iso_date,
+        "date": date or real_date(source.iso_date),
         "fingerprint": fingerprint(image),
         "series_uid": source.series_uid,
         "frame_of_reference": source.frame_of_reference,
@@ -152,7 +152,8 @@ def _with_day_dose(
     if own:
         scaled, note = delivery.at_course_scale(own, placed, result[plan.target], plan.fractions or 1)
         change.give_up([day.own_dose])
-        day = replace(day, own_dose=keep_volume(change, f"{day.folder}/own-dose", scaled), notes=[*day.notes, note])
+        notes = [each for each in day.notes if not each.startswith(delivery.TAKEN_AS)]
+        day = replace(day, own_dose=keep_volume(change, f"{day.folder}/own-dose", scaled), notes=[*notes, note])
         flags += own.flags
     recalculated = read_image(course.path(day.own_dose)) if day.own_dose else None
     if recalculated is None:

@@ -85,6 +85,8 @@ def check_dose_output(course: Course, path: Path) -> None:
     if not (course.plan.dose and course.days):
         lacking = "days" if course.plan.dose else "planned dose"
         raise InputError(f"{course.folder} has no {lacking}, so there is no dose to write to {path}.")
+    if {course.path(name).resolve() for name in ("plan", "days")} & set(path.resolve().parents):
+        raise InputError(f"{path} lies among the course's own files.", "Choose another folder.")
     if not path.name.lower().endswith(DOSE_ENDINGS):
         raise InputError(f"{path} has no ending for a dose.", f"End it with one of {', '.join(DOSE_ENDINGS)}.")
     if path.suffix.lower() == ".dcm" and not scan_of(course, course.plan, pixels=False).source.series_uid:

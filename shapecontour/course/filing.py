@@ -12,7 +12,7 @@ from shapecontour import distmatch
 from shapecontour.core.flags import Flag
 from shapecontour.core.progress import Steps
 from shapecontour.course import entries, files
-from shapecontour.course.record import EDITED, RECORD, Course, Day, read_record
+from shapecontour.course.record import EDITED, RECORD, Course, Day, read_record, real_date
 from shapecontour.course.store import Change, changing, locked
 from shapecontour.distmatch import Model
 from shapecontour.errors import InputError
@@ -117,7 +117,7 @@ def _with_plan(change: Change, course: Course | None, model: Model, row: Filed, 
 
 def _day(change: Change, course: Course, model: Model, row: Filed, reading: Reading, old: Day | None) -> Day:
     taken = [day.folder for day in course.days]
-    folder = old.folder if old else change.free_name(f"days/{row.date or 'undated'}", taken=taken)
+    folder = old.folder if old else change.free_name(f"days/{real_date(row.date) or 'undated'}", taken=taken)
     contours, digest = stored_path(course.folder, row.contours), row.digest
     if old:
         change.give_up([*old.derived_files, old.contours])
@@ -132,7 +132,7 @@ def _day(change: Change, course: Course, model: Model, row: Filed, reading: Read
         scan=stored_path(course.folder, row.scan),
         contours=contours,
         contours_digest=digest,
-        date=row.date,
+        date=real_date(row.date),
         fingerprint=row.fingerprint,
         origin=_origin(row),
         accepted=row.accepted,

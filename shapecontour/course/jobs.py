@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import datetime
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import SimpleITK as sitk
 
 from shapecontour import distmatch
 from shapecontour.core.checks import require_choice
@@ -24,6 +26,7 @@ from shapecontour.course.record import (
     Course,
     Plan,
     read_record,
+    real_date,
     require_course,
 )
 from shapecontour.course.store import Change, changing, locked
@@ -134,7 +137,7 @@ def _write_goals(path: Path, goals: GivenGoals) -> None:
 @blocking
 def add(
     course: Course | str | Path,
-    images: Scan | Sequence[Scan],
+    images: Scan | Iterable[Scan],
     *,
     registration: str | Path | None = None,
     dose: GivenDose | None = None,
@@ -160,7 +163,7 @@ def add(
         allow_different_patient: Whether to flag, and not refuse, another patient ID than the course's.
     """
     folder = _folder(course)
-    scans = list(images) if isinstance(images, list | tuple) else [images]
+    scans = [images] if isinstance(images, str | sitk.Image) or not isinstance(images, Iterable) else list(images)
     listed = [_iso_date(each) for each in ([dates] if isinstance(dates, str | datetime.date) else dates)]
     if not scans or (listed and len(listed) != len(scans)):
         raise InputError(f"There are {len(scans)} scan(s) and {len(listed)} date(s).", "Give a date for each, or none.")
@@ -170,7 +173,7 @@ def add(
     for number, scan in enumerate(scans):
         try:
             image = files.read_to_keep(scan, series)
-            date = listed[number] if listed else image.source.iso_date
+            date = listed[number] if listed else real_date(image.source.iso_date)
             arrival = Arrival(image, date, registration, own, replacing, same_date, allow_different_patient)
             with changing(folder, (yield from locked(folder))) as change:
                 steps = add_day(change, read_record(folder), arrival)
@@ -278,6 +281,11 @@ def change(
         before, image = current.plan, files.scan_of(current, current.plan, pixels=False)
         structures = files.contours_of(current, before, image)
         plan = replace(before, match=match or before.match, fractions=fractions or before.fractions)
+        if plan.fractions != before.fractions and any(day.own_dose for day in current.days):
+            raise InputError(
+                f"Some days of {folder} have a dose of their own, which was scaled to {before.fractions} fractions.",
+                "Remove those days first, and add them again afterwards.",
+            )
         if dose is not None:
             given = read_dose(dose)
             planned = entries.checked_dose(given, image, fractions or given.fractions or plan.fractions, prescription)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import json
 import os
 from collections.abc import Iterator
@@ -162,6 +163,14 @@ class Course:
             "notes": self.plan.notes,
             **flag_report(self.plan.flags),
         }
+
+
+def real_date(iso_date: str) -> str:
+    """Empty for what is no date, such as the zeros that some anonymisers leave."""
+    try:
+        return datetime.date.fromisoformat(iso_date).isoformat()
+    except ValueError:
+        return ""
 
 
 def read_record(folder: Path) -> Course:
