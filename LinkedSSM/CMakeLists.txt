@@ -1,6 +1,7 @@
 set(MODULE_PYTHON_SCRIPTS
   LinkedSSM.py
   LinkedSSMLib/__init__.py
+  LinkedSSMLib/exchanging.py
   LinkedSSMLib/fusing.py
   LinkedSSMLib/landmarks.py
   LinkedSSMLib/layout.py

@@ -30,6 +30,7 @@ class Fusing(Part):
         self.overlay: Node | None = None
         self.bind(self.ui.transform, "transform")
         self.bind(self.ui.spline, "spline", ("3d", "2d"))
+        self.bind(self.ui.rigid, "rigid")
         self.bind(self.ui.refine, "refine")
         self.bind(self.ui.overlay, "overlay", ("blend", "checkerboard"))
         self.bind(self.ui.blend, "blend")
@@ -80,6 +81,7 @@ class Fusing(Part):
             parameters.mri,
             parameters.ct,
             planning_mri=parameters.planning_mri,
+            rigid=parameters.rigid,
             **allowed,
             **(options if with_landmarks else {}),
         )

@@ -62,6 +62,7 @@ class LinkedTraining(TrainingPart):
         self.ui.options.layout().addWidget(panel.ui.appearanceChoice)
         self.bind(panel.ui.kind, "kind", KINDS)
         self.bind(panel.ui.appearance, "appearance", linked.APPEARANCES)
+        self.bind(panel.ui.trainZones, "train_zones")
 
     def columns(self) -> Sequence[str]:
         fused = [column for column in FILE_COLUMNS if column != "ct_structures"]
@@ -80,6 +81,7 @@ class LinkedTraining(TrainingPart):
         return self.logic.train.job(
             cases,
             parameters.kind,
+            zones=parameters.train_zones and parameters.kind != "ct",
             appearance=parameters.appearance,
             structure="".join(structures),
             labels=parameters.labels,
@@ -97,6 +99,7 @@ class LinkedFitting(Part):
             self.bind(selector, name)
         self.bind(self.ui.method, "method", linked.METHODS)
         self.bind(self.ui.route, "route", ("", *linked.ROUTES))
+        self.bind(self.ui.zones, "zones")
         self.bind(self.ui.pace, "pace")
         self.on_click(self.ui.fit, lambda: self.start(_("Contouring"), self._contour, is_fit=True))
         self.on_click(self.ui.clearCentres, self._clear_centres)
@@ -162,14 +165,15 @@ class LinkedFitting(Part):
         parameters = self.parameters
         mri = None if self._is_ct_model else parameters.mri
         both = mri and parameters.ct
-        if both and not parameters.transform and self._fusing.landmarking.lists:
-            await self._fusing.fuse(True, **allowed)
+        if both and not parameters.transform and (self._fusing.landmarking.lists or parameters.rigid):
+            await self._fusing.fuse(bool(self._fusing.landmarking.lists), **allowed)
         self.ui.landmarks.collapsed = True
         contours = await self.logic.segment.job(
             mri,
             parameters.ct,
             parameters.model,
             parameters.method,
+            zones=parameters.zones,
             planning_mri=parameters.planning_mri if both and not parameters.transform else None,
             transform=parameters.transform if both else None,
             mri_centre=self._centre("mri") if mri else None,

@@ -9,6 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LinkedSSMLib import layout
+from LinkedSSMLib.exchanging import Exchanging
 from LinkedSSMLib.fusing import Fusing
 from LinkedSSMLib.landmarks import Landmarking
 from LinkedSSMLib.logic import LinkedSSMLogic
@@ -46,6 +47,7 @@ class LinkedSSMWidget(Panel):
         self.loading = LoadPart(self, ui.load, ["MR", "CT"], names_labels=False)
         self.landmarking = Landmarking(self)
         self.fusing = Fusing(self, self.landmarking)
+        self.exchanging = Exchanging(self)
         self.nudging, self.scrolling = Nudging(self), Scrolling(self)
         self.model = LinkedModelPart(self, ui.model)
         self.training = LinkedTraining(self, self.model.ui.training)

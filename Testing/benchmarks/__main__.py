@@ -6,7 +6,19 @@ import sys
 
 from Testing.benchmarks.common import parser_for
 
-BENCHMARKS = ["daily", "daily_doubt", "dvh", "course", "serve", "mri", "fusion", "linked", "files", "speed"]
+BENCHMARKS = [
+    "daily",
+    "daily_doubt",
+    "dvh",
+    "course",
+    "serve",
+    "mri",
+    "fusion",
+    "hard_fusion",
+    "linked",
+    "files",
+    "speed",
+]
 
 work = parser_for(__doc__).parse_args().work
 for name in BENCHMARKS + ["slicer"] * ("SLICER" in os.environ):

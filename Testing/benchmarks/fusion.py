@@ -32,12 +32,12 @@ BAD_DICE, GOOD_DICE = 0.75, 0.88
 FAULTY_SCANS = ("Hip implant with streaks", "Prone CT labelled supine", "CT ends inside the gland")
 
 
-def elastix(mri, ct):
+def elastix(moving, fixed):
     """Mutual information, rigid then B-spline, from the scans' centres aligned."""
     import itk
 
     images = []
-    for scan in (ct, mri):
+    for scan in (fixed, moving):
         images.append(itk.image_from_array(scan.values.astype(np.float32)))
         images[-1].SetSpacing(scan.grid.spacing[::-1].tolist())
         images[-1].SetOrigin(scan.grid.origin.tolist())

@@ -13,8 +13,11 @@ from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
 from shapecontour import linked
+from shapecontour.core.organs import ZONES
 from shapecontour.errors import InputError
+from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import agreement, dice
+from shapecontour.linked.fitting import likeliest_surface
 from Testing.benchmarks.common import parser_for, print_table
 from Testing.benchmarks.mri_models import fold_model, fold_of, scans
 from Testing.benchmarks.mri_variants import CORRUPTED, HARD
@@ -41,11 +44,12 @@ def accuracy(title, cases, model_for):
     for case in cases:
         model, truth = model_for(case), case.mri_gland.region
         started = time.process_time()
-        results.append(contour(case.mri, model))
+        results.append(contour(case.mri, model, zones=True))
         seconds.append(time.process_time() - started)
         found = {
-            "`learned`, no click": results[-1].mri.region,
-            "Its fitted model shape alone": results[-1].outcome.fit.shape,
+            "`learned`: the networks, with the shape model as their prior": results[-1].mri.region,
+            "The networks without that prior": likeliest_surface(results[-1].outcome.fit.prediction.log_odds),
+            "The fitted model shape alone": results[-1].outcome.fit.shape,
             "`intensity`, from the true centre": contour(
                 case.mri, model, "intensity", mri_centre=truth.centroid
             ).mri.region,
@@ -60,6 +64,20 @@ def accuracy(title, cases, model_for):
     )
     print(f"CPU seconds a scan: median {np.median(seconds):.2f}, most {max(seconds):.2f}\n")
     return results
+
+
+def zones(cases, results):
+    scores, baseline, flagged = [], [], []
+    for case, result in zip(cases, results, strict=True):
+        grid = case.mri.grid
+        gland, transition = (each.region.mask(grid) for each in (case.mri_gland, case.transition_zone))
+        truths = [Voxels(gland & ~transition, grid), Voxels(transition, grid)]
+        scores.append([agreement(result[name].region, truth, grid) for name, truth in zip(ZONES, truths, strict=True)])
+        baseline.append([dice(result.to_numpy("Prostate"), truth.mask(grid)) for truth in truths])
+        flagged.append([bool(result[name].flags) for name in ZONES])
+    columns = zip(ZONES, zip(*scores, strict=True), np.mean(baseline, 0), np.sum(flagged, 0), strict=True)
+    rows = [(name, *summary(column), f"{whole:.3f}", count) for name, column, whole, count in columns]
+    print_table("Zones", ("Zone", *MEASURES, "Dice of the whole gland in its place", "Flagged"), rows)
 
 
 def uncertainty(cases, results):
@@ -121,14 +139,16 @@ def doubt(cases, model_for):
 def main(argv=None):
     parser = parser_for(__doc__)
     parser.add_argument("parts", nargs="*", default=["accuracy", "doubt"])
+    parser.add_argument("--thorough", action="store_true", help="train each fold as long as the shipped model")
     arguments = parser.parse_args(argv)
 
     def model_for(case):
-        return fold_model(fold_of(case.name), arguments.work)
+        return fold_model(fold_of(case.name), arguments.work, arguments.thorough)
 
     reported = [case for case in scans() if fold_of(case.name) in REPORTED_FOLDS]
     if "accuracy" in arguments.parts:
         results = dict(zip(scans(), accuracy("Five-fold cross-validation", scans(), model_for), strict=True))
+        zones(scans(), results.values())
         uncertainty(reported, [results[case] for case in reported])
         accuracy("Endorectal scans of another hospital", scans("mri_endorectal"), lambda case: linked.load_model())
     if "doubt" in arguments.parts:

@@ -1,6 +1,7 @@
 """The real MRI cases, and the models that are trained on them: one for each fold, and the shipped one."""
 
 import argparse
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,19 +9,26 @@ from shapecontour import linked
 from shapecontour.cli.report import run_with_bar
 from shapecontour.io.cohort import CohortRow
 from shapecontour.phantom.pair import PhantomPair
+from shapecontour.unet.network import GLAND, Networks
+from shapecontour.unet.training import ADAPTING, learn_networks
 from Testing.benchmarks.common import DATA
 
 FOLDS = 5
 PHANTOM_SEED = 1000
 # The shipped model is trained once, so it can take longer than a user's own.
 THOROUGH = linked.Recipe(close_up_widths=(16, 32, 48, 64), close_up_steps=8000)
+WITH_ZONES = linked.Recipe(search_steps=800, close_up_steps=6000, pace=0.5)
+QUICK = replace(THOROUGH, search_steps=800, close_up_steps=2200)
 
 
 @cache
 def scans(folder="mri"):
     cases = sorted((DATA / folder).iterdir())
     return [
-        linked.read_case(CohortRow(case.name, 0, case / "t2.nii.gz", case / "mask.nii.gz"), "mri") for case in cases
+        linked.read_case(
+            CohortRow(case.name, 0, case / "t2.nii.gz", case / "mask.nii.gz"), "mri", zones=folder == "mri"
+        )
+        for case in cases
     ]
 
 
@@ -36,26 +44,48 @@ def fold_of(name):
 
 
 @cache
-def fold_model(fold, work):
+def fold_model(fold, work, is_thorough=False):
     """The model trained without the cases of `fold`. It is kept in `work`, since it takes minutes."""
-    path = Path(work) / f"fold{fold}.model"
+    path = Path(work) / f"fold{fold}{'-thorough' if is_thorough else ''}.model"
     if not path.exists():
-        linked.save_model(_trained([case for case in scans() if fold_of(case.name) != fold]), path)
+        cases = [case for case in scans() if fold_of(case.name) != fold]
+        linked.save_model(trained(cases, thoroughly if is_thorough else quickly), path)
     return linked.load_model(path)
 
 
-def _trained(cases):
+def trained(cases, learn):
     """One phantom is among the scans, so that the demo's cartoon anatomy is not foreign to the model."""
     phantom = PhantomPair(PHANTOM_SEED)
-    cases = [*cases, linked.LinkedCase("phantom", phantom.mri, phantom.mri_gland), *outlines()]
-    return run_with_bar(linked.train(cases, "mri", recipe=THOROUGH))
+    cases = [*cases, linked.LinkedCase("phantom", phantom.mri, phantom.mri_gland)]
+    zoned = [(case.mri, case.mri_gland.region, case.transition_zone and case.transition_zone.region) for case in cases]
+    model = linked.train([*cases, *outlines()], "mri", appearance="shipped")
+    return replace(model, networks=learn(zoned), borrowed_appearance=False)
+
+
+def quickly(zoned):
+    return run_with_bar(learn_networks(zoned, QUICK))
+
+
+def thoroughly(zoned):
+    """The gland alone, then with its zones; the mean of those two's weights; and a short round to settle that."""
+    first = run_with_bar(learn_networks([(scan, gland, None) for scan, gland, _ in zoned], THOROUGH))
+    second = run_with_bar(learn_networks(zoned, WITH_ZONES, first))
+    mean = Networks(_mean(first.search, second.search), _mean(first.close_up, second.close_up))
+    return run_with_bar(learn_networks(zoned, ADAPTING, mean))
+
+
+def _mean(first, second):
+    mean = {name: (first[name] + array) / 2 for name, array in second.items()}
+    for name in ("head", "head.bias"):
+        mean[name][..., GLAND + 1 :] = second[name][..., GLAND + 1 :]
+    return mean
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description="Rebuild the shipped MRI model.")
     parser.add_argument("--out", type=Path, default=linked.SHIPPED_MODEL)
     out = parser.parse_args(argv).out
-    linked.save_model(_trained(scans()), out, overwrite=True)
+    linked.save_model(trained(scans(), thoroughly), out, overwrite=True)
 
 
 if __name__ == "__main__":

@@ -161,3 +161,10 @@ def test_a_real_mri_of_another_man_lands_on_the_prostate_of_a_whole_ct_and_is_fl
     landed = fusion.to_ct(Voxels(mask.values > 0, mask.grid).centroid, result.transform, ct)
     assert np.linalg.norm(landed - Voxels(labels.values == 1, labels.grid).centroid) < 20
     assert mentions(result, "different patients")
+
+
+def test_a_leg_posed_otherwise_is_not_another_man(shared):
+    """The one real pair: half a pelvis, without the prostate."""
+    flags = fusion.fuse(shared / "data/mri_ct_real/t1", shared / "data/mri_ct_real/ct").flags
+    assert [flag.code for flag in flags] == ["pose-differs"]
+    assert not any("patient" in flag for flag in flags)

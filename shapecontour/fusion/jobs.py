@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -76,16 +77,8 @@ def fuse(
     if pairs is None and (spline != "3d" or not refine):
         raise InputError("A spline alone needs landmarks.", "Give them, or keep the defaults for automatic fusion.")
     fit = fit_spline(*pairs, spline, click_error, ct.grid.directions) if pairs else None
-
-    def fusing() -> Steps[Fusion]:
-        outline = region or (yield from portion(located(mri), 0.0, 0.2))
-        return (
-            yield from portion(
-                pipeline.fused(mri, ct, planning, fit, outline, refine and spline == "3d", rigid), 0.2, 1.0
-            )
-        )
-
-    fused, seconds = yield from timed(fusing())
+    fusing = partial(pipeline.fused, mri, ct, planning, fit, refine=refine and spline == "3d", rigid=rigid)
+    fused, seconds = yield from timed(_at_gland(fusing, mri, region))
     return replace(fused, flags=as_flags(flags, fused.flags), seconds=seconds)
 
 
@@ -101,7 +94,8 @@ def review_transform(
     """A transform from CT points to MRI points, unchanged, with the refusals and flags that `fuse` would give it."""
     mri, ct = read_image(mri), read_image(ct)
     flags = check_scans(mri, ct, None, gland, allow_different_patient)
-    fused, seconds = yield from timed(pipeline.reviewed(read_transform(transform, mri, ct), mri, ct, gland))
+    reviewing = partial(pipeline.reviewed, read_transform(transform, mri, ct), mri, ct)
+    fused, seconds = yield from timed(_at_gland(reviewing, mri, gland))
     return replace(fused, flags=as_flags(flags, fused.flags), seconds=seconds)
 
 
@@ -183,14 +177,9 @@ def fuse_files(
     )
     carried = carry_structures(drawn, fused, on_mri, on_ct)
     notes = [note for structure in drawn for note in structure.notes]
-    if resampled:
-        fused.save_resampled(resampled, overwrite)
-    if picture:
-        fused.save_picture(picture, overwrite)
+    fused.save_all(transform, resampled, picture, overwrite)
     if out:
         notes += carried.save(out, labels=labels, overwrite=overwrite)
-    if transform:
-        fused.save(transform, overwrite)
     written = {"out": out, "transform": transform, "resampled": resampled, "picture": picture}
     return {
         **{name: path and str(path) for name, path in written.items()},
@@ -223,6 +212,11 @@ def check_scans(
     if mri and gland:
         require_on_image(Structure("The gland", gland), mri)
     return flags
+
+
+def _at_gland(job: Callable[[Region | None], Steps[Fusion]], mri: Image, gland: Region | None) -> Steps[Fusion]:
+    gland = gland or (yield from portion(located(mri), 0.0, 0.2))
+    return (yield from portion(job(gland), 0.2, 1.0))
 
 
 def _to_carry(structures: list[Structure], rois: Rois, where: str) -> list[Structure]:

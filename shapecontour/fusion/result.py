@@ -108,6 +108,13 @@ class Fusion:
         check_outputs([path], overwrite, [self.mri, self.ct])
         write_transform(self.transform, Path(path), self.ct, self.mri.source, overwrite, self.flags)
 
+    def save_all(
+        self, transform: str | Path | None, resampled: str | Path | None, picture: str | Path | None, overwrite: bool
+    ) -> None:
+        for path, save in ((resampled, self.save_resampled), (transform, self.save), (picture, self.save_picture)):
+            if path:
+                save(path, overwrite)
+
     @public
     def save_resampled(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the MRI on the CT's grid as `.nrrd`, `.nii.gz` or `.nii`, or into a folder as a new DICOM series."""

@@ -22,7 +22,7 @@ from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.rigid import degrees_turned
 
 LEAST_EXPLAINED = 0.22
-LEAST_EXPLAINED_AT_BONE = 0.16
+LEAST_EXPLAINED_AT_BONE = 0.10
 MOST_BONE_BENDING_MM = 2.9
 LEAST_MRI_CORRELATION = 0.6
 MOST_MRI_STRETCH = 0.1
@@ -59,6 +59,7 @@ def two_mris(matrix: np.ndarray, correlation: float) -> list[Flag]:
 
 def images(match: Match, scans: Scans) -> list[Flag]:
     rigid, flags = match.deformation.rigid, []
+    is_bent = match.bone_bending_mm > MOST_BONE_BENDING_MM
     if match.explained_if_mirrored > max(1.1 * match.explained, LEAST_EXPLAINED):
         flags.append(
             Flag(
@@ -74,7 +75,7 @@ def images(match: Match, scans: Scans) -> list[Flag]:
                 "The fusion may have failed, or the scans may be of different patients.",
             )
         )
-    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or match.bone_bending_mm > MOST_BONE_BENDING_MM:
+    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or (is_bent and scans.has_gland):
         flags.append(
             Flag(
                 "bones-differ",
@@ -86,6 +87,14 @@ def images(match: Match, scans: Scans) -> list[Flag]:
             Flag(
                 "pelvis-turned",
                 f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.",
+            )
+        )
+    elif is_bent:
+        flags.append(
+            Flag(
+                "pose-differs",
+                f"The bones have moved against each other by {match.bone_bending_mm:.0f} mm, as when a leg is posed "
+                "otherwise. Check the fusion near the joints.",
             )
         )
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)

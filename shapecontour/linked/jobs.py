@@ -166,7 +166,7 @@ def train(
         read.append(row)
     if len(read) < FEWEST_CASES:
         raise InputError(f"A shape model needs at least {FEWEST_CASES} patients, not {len(read)}.", "Add more; 6 work.")
-    model, seconds = yield from timed(training.trained(read, kind, appearance, recipe or Recipe()))
+    model, seconds = yield from timed(training.trained(read, kind, appearance, recipe))
     glands = [(case.name, gland) for case in read for gland in (case.mri_gland, case.ct_gland) if gland]
     names = tuple(sorted({gland.name for _, gland in glands}))
     notes = tuple(f"Case {name}: {note}" for name, gland in glands for note in gland.notes)

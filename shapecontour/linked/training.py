@@ -29,7 +29,7 @@ APPEARANCES = ("auto", "shipped", "adapted", "own")
 
 
 def trained(
-    cases: Sequence[LinkedCase], kind: str, appearance: str | LinkedModel, recipe: Recipe
+    cases: Sequence[LinkedCase], kind: str, appearance: str | LinkedModel, recipe: Recipe | None
 ) -> Steps[LinkedModel]:
     fitted_on = MODALITIES[kind][0]
     scans = [(scan, gland.region) for scan, gland in (case.outlined(fitted_on) for case in cases) if scan and gland]
@@ -68,7 +68,7 @@ def _appearance_source(appearance: str | LinkedModel, scan_count: int) -> tuple[
     return None if appearance == "own" else load_model(), appearance != "shipped"
 
 
-def _networks(cases: Sequence[LinkedCase], recipe: Recipe, start: Networks | None) -> Steps[Networks]:
+def _networks(cases: Sequence[LinkedCase], recipe: Recipe | None, start: Networks | None) -> Steps[Networks]:
     """Where no zones were drawn, the networks' own from before stand in, so that they are not forgotten."""
     scans = []
     for case in cases:

@@ -13,7 +13,7 @@ from shapecontour.io.model_layout import Layout, require, require_grid, require_
 from shapecontour.linked.intensity import PERCENTILES
 from shapecontour.linked.shapes import CT, FARTHEST_MM, MRI
 from shapecontour.unet import views
-from shapecontour.unet.network import POOLS, Networks, initial_weights
+from shapecontour.unet.network import POOLS, Networks, initial_weights, with_outputs
 
 LAYOUTS = {
     "explained": Layout("mode", 0, 1.001),
@@ -49,6 +49,7 @@ def _require_network(weights: Mapping[str, np.ndarray]) -> None:
     widths = [kernel.shape[-1] for kernel in kernels]
     require(min(widths) > 0 and all(one.shape == (3, 3, *[one.shape[-1]] * 2) for one in kernels), "a layer's width")
     expected = initial_weights(views.CHANNELS, widths, np.random.default_rng(0))
+    expected = with_outputs(expected, 2 if weights["head.bias"].shape == (2,) else 1)
     require(weights.keys() == expected.keys(), "the layers")
     for name, array in weights.items():
         require(array.shape == expected[name].shape and array.dtype.kind == "f" and np.abs(array).max() < 100, name)

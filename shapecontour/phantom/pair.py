@@ -77,6 +77,12 @@ class PhantomPair:
         return self._outline(np.zeros(3), lambda points: points)
 
     @cached_property
+    def mri_transition_zone(self) -> Structure:
+        grid = _box(np.zeros(3), 2 * self._radii + 26, 1.0)
+        distance = ellipsoid_distance(self._walnut(grid.points()), *self._transition_zone)
+        return Structure("Prostate_TZ", LevelSet(Image(distance.astype(np.float32), grid)))
+
+    @cached_property
     def ct_gland(self) -> Structure:
         return self._outline(self._ct_pose[:3, 3], self.ct_to_mri)
 
@@ -96,6 +102,11 @@ class PhantomPair:
     @property
     def _sites(self) -> np.ndarray:
         return np.asarray(np.array(list(LANDMARK_SITES.values())) + self._ct_pose[:3, 3])
+
+    @property
+    def _transition_zone(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its centre and radii."""
+        return self._radii * (0, -0.25, 0.15), self._radii * self._zone
 
     def _clicked(self, points: np.ndarray, stream: int) -> Landmarks:
         slips = np.random.default_rng([self.seed, stream]).normal(0, 0.5, points.shape)
@@ -148,7 +159,7 @@ class PhantomPair:
         yield "stool", rectum, np.array([12, 10, 60]), False
         yield "capsule", origin, self._radii + 1, True
         yield "peripheral zone", origin, self._radii - 0.5, True
-        yield "transition zone", self._radii * (0, -0.25, 0.15), self._radii * self._zone, True
+        yield "transition zone", *self._transition_zone, True
 
     def _walnut(self, points: np.ndarray) -> np.ndarray:
         """Bends space so that an ellipsoid is wider at its base and at its back."""

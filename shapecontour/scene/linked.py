@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import read_structures
+from shapecontour.io.zones import filled_glands, zones_among
 from shapecontour.linked import CT, MRI
 from shapecontour.scene import inputs
 from shapecontour.scene.cases import case_of, pairs_in, structures_on
@@ -38,11 +40,14 @@ from shapecontour.scene.segmentations import (
     set_flags,
     unedited,
 )
-from shapecontour.scene.transforms import add_fusion, transform_of
+from shapecontour.scene.transforms import add_fusion, is_moved, transform_of
 from shapecontour.scene.volumes import scan_of
 
 EDITED_ON_MRI = Flag(
     "not-carried", "The MRI's contour was edited by hand, and this one has not followed. Carry it to the CT again."
+)
+ZONES_APART = Flag(
+    "zones-apart", "The gland or a zone was edited by hand, and the zones no longer add up to the gland."
 )
 
 
@@ -63,6 +68,7 @@ class LinkedLogic(Logic):
         *,
         planning_mri: Node | None = None,
         landmarks: tuple[Cell, Cell] | None = None,
+        rigid: bool = False,
         spline: str = "3d",
         refine: bool = True,
         allow_different_patient: bool = False,
@@ -73,13 +79,52 @@ class LinkedLogic(Logic):
             await scan_of(ct),
             planning_mri=await _scan(planning_mri),
             landmarks=await pairs_in(landmarks, planning_mri or mri, ct),
+            rigid=rigid,
             spline=spline,
             refine=refine,
             allow_different_patient=allow_different_patient,
         )
         made_from = _fusion_inputs(mri, ct, planning_mri, landmarks)
-        fused = await Work(steps)
-        return await add_fusion(fused.transform, mri, ct, fused.flags, made_from)
+        return await _added(await Work(steps), mri, ct, made_from)
+
+    @one_call
+    async def load_fusion(
+        self, path: Path | str, mri: Node, ct: Node, *, allow_different_patient: bool = False
+    ) -> Node:
+        """A DICOM registration, a displacement field or an ITK transform of these scans, checked against the images."""
+        scans, made_from = (await scan_of(mri), await scan_of(ct)), _fusion_inputs(mri, ct, None, None)
+        steps = fusion.review_transform.steps(path, *scans, allow_different_patient=allow_different_patient)
+        return await _added(await Work(steps), mri, ct, made_from)
+
+    @one_call
+    async def check_fusion(
+        self, node: Node, mri: Node, ct: Node, *, allow_different_patient: bool = False
+    ) -> fusion.Fusion:
+        """A transform as it is now, with its figures and flags, its `picture()` and its `resampled()` MRI."""
+        scans, mapping = (await scan_of(mri), await scan_of(ct)), await transform_of(node, mri, ct)
+        fused = await Work(
+            fusion.review_transform.steps(mapping, *scans, allow_different_patient=allow_different_patient)
+        )
+        pairs = () if is_moved(node) else tuple(fusion.PairError(**pair) for pair in recall(node, "Pairs", []))
+        return replace(fused, flags=as_flags(flags_of(node), fused.flags), pairs=pairs)
+
+    @one_call
+    async def export_fusion(
+        self,
+        node: Node,
+        mri: Node,
+        ct: Node,
+        *,
+        transform: Path | str | None = None,
+        resampled: Path | str | None = None,
+        picture: Path | str | None = None,
+        overwrite: bool = False,
+        allow_different_patient: bool = False,
+    ) -> tuple[Flag, ...]:
+        """Write the files that `shapecontour fuse` writes under those names. Returns the fusion's flags."""
+        fused = await self.check_fusion.job(node, mri, ct, allow_different_patient=allow_different_patient)
+        await compute(lambda: fused.save_all(transform, resampled, picture, overwrite), "Writing the fusion")
+        return fused.flags
 
     @one_call
     async def segment(
@@ -89,6 +134,7 @@ class LinkedLogic(Logic):
         model: Node | None = None,
         method: str = "learned",
         *,
+        zones: bool = False,
         planning_mri: Node | None = None,
         landmarks: tuple[Cell, Cell] | None = None,
         transform: Node | None = None,
@@ -98,7 +144,7 @@ class LinkedLogic(Logic):
         allow_different_patient: bool = False,
     ) -> LinkedNodes:
         """New segmentations of the prostate on each scan given. Without `model`, the shipped one is used."""
-        run = {"method": method, "route": route, "allow_different_patient": allow_different_patient}
+        run = {"method": method, "zones": zones, "route": route, "allow_different_patient": allow_different_patient}
         centres = {"mri_centre": _centre(mri_centre, mri), "ct_centre": _centre(ct_centre, ct)}
         through = {
             "planning_mri": await _scan(planning_mri),
@@ -119,6 +165,7 @@ class LinkedLogic(Logic):
                 continue
             with new_segmentation(volume, f"{volume.GetName()} prostate", drawings[name], flags[name]) as node:
                 remember(node, "Scan", name)
+                remember(node, "Names", [structure.name for structure in fitted])
                 remember(node, "Seconds", fitted.seconds)
                 inputs.record(node, made_from[name])
                 if name == CT:
@@ -165,6 +212,7 @@ class LinkedLogic(Logic):
         cases: Sequence[Row],
         kind: str,
         *,
+        zones: bool = False,
         appearance: str = "auto",
         structure: str = "",
         labels: Labels = None,
@@ -175,6 +223,7 @@ class LinkedLogic(Logic):
         steps = linked.train.steps(
             [await case_of(row) for row in cases],
             kind,
+            zones=zones,
             appearance=appearance,
             labels=labels,
             rois=[(PROSTATE.name, structure)] if structure else [],
@@ -249,9 +298,20 @@ class LinkedLogic(Logic):
 
     async def _annotated(self, result: Node, review: Review) -> Review:
         on_mri = linked_node(result, MRI)
-        if on_mri and not await unedited(on_mri):
-            return replace(review, flags=[*review.flags, EDITED_ON_MRI])
-        return review
+        flags, structures = list(review.flags), [finding.structure for finding in review.findings.values()]
+        if on_mri and len(await unedited(on_mri)) < len(recall(on_mri, "Names", [PROSTATE.name])):
+            flags.append(EDITED_ON_MRI)
+        is_zoned = recall(result, "Run", {}).get("zones") and zones_among(structures)
+        if is_zoned and not await compute(lambda: filled_glands(structures)):
+            flags.append(ZONES_APART)
+        return replace(review, flags=flags)
+
+
+async def _added(fused: fusion.Fusion, mri: Node, ct: Node, made_from: inputs.Snapshot) -> Node:
+    node = await add_fusion(fused.transform, mri, ct, fused.flags, made_from)
+    remember(node, "Record", fused.record())
+    remember(node, "Pairs", fused.figures()["landmarks"])
+    return node
 
 
 async def _scan(volume: Node | None) -> Image | None:
@@ -277,8 +337,10 @@ def _centre(given: Points | None, volume: Node | None) -> list[float] | None:
 
 
 def _drawings(fitted: linked.Segmentation, scans: Mapping[str, Image | None]) -> dict[str, Drawing]:
-    glands = {MRI: fitted.mri, CT: fitted.ct}
-    return {name: Drawing.of([gland], scan.grid) for name, scan in scans.items() if scan and (gland := glands[name])}
+    found = {MRI: fitted.on_mri, CT: fitted.on_ct}
+    return {
+        name: Drawing.of(own.structures, scan.grid) for name, scan in scans.items() if scan and (own := found[name])
+    }
 
 
 def _flags(fitted: linked.Segmentation, transform: Node | None) -> dict[str, Sequence[Flag]]:

@@ -13,6 +13,7 @@ from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.partition import Part
 from shapecontour.geometry.source import Source
 from shapecontour.scene import segments, space
 from shapecontour.scene.hierarchy import file_beside
@@ -228,7 +229,7 @@ def edited_among(structures: Mapping[str, Structure], result: Node) -> list[str]
     return [
         key
         for key, each in structures.items()
-        if is_moved or not (isinstance(each.region, Mesh) or (each.region.is_empty and not each.corrected))
+        if is_moved or not (isinstance(each.region, Mesh | Part) or (each.region.is_empty and not each.corrected))
     ]
 
 

@@ -27,6 +27,7 @@ from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.mesh import Mesh
+from shapecontour.geometry.partition import Part
 from shapecontour.geometry.region import Region
 from shapecontour.io.labelmaps import filled_box
 from shapecontour.io.provenance import CORRECTED_TAG, FLAGS_TAG, TAGS, flags_in_tags, with_tags
@@ -59,7 +60,10 @@ class Drawn:
         if not (keep_surface and mask.any()):
             return cls(structure, labelmap, vtk.vtkPolyData() if keep_surface else None, {}, tags)
         mesh = structure.region.surface()
-        exact = {"vertices": mesh.vertices, "triangles": mesh.triangles.astype(np.min_scalar_type(len(mesh.vertices)))}
+        exact = _arrays_of(mesh)
+        if isinstance(part := structure.region, Part):
+            exact |= _arrays_of(part.whole, "whole_") | _arrays_of(part.divider, "divider_")
+            exact["is_inside"] = np.array(part.is_inside)
         if structure.uncertainty is not None:
             exact["uncertainty"] = structure.uncertainty.astype(np.float32)
         return cls(
@@ -95,8 +99,19 @@ def unpack(text: str) -> dict[str, dict[str, np.ndarray]]:
     return exact
 
 
-def mesh_in(exact: Arrays) -> Mesh:
-    return Mesh(exact["vertices"], exact["triangles"].astype(int))
+def _arrays_of(mesh: Mesh, prefix: str = "") -> dict[str, np.ndarray]:
+    triangles = mesh.triangles.astype(np.min_scalar_type(len(mesh.vertices)))
+    return {f"{prefix}vertices": mesh.vertices, f"{prefix}triangles": triangles}
+
+
+def mesh_in(exact: Arrays, prefix: str = "") -> Mesh:
+    return Mesh(exact[f"{prefix}vertices"], exact[f"{prefix}triangles"].astype(int))
+
+
+def _region_in(exact: Arrays) -> Region:
+    if "is_inside" in exact:
+        return Part(mesh_in(exact, "whole_"), mesh_in(exact, "divider_"), bool(exact["is_inside"]))
+    return mesh_in(exact)
 
 
 def taken(segmentation: Node, segment_id: str, grid: Grid) -> Callable[[Arrays | None], Structure]:
@@ -143,7 +158,7 @@ def _exact_or_edited(style: Structure, voxels: Voxels, exact: Arrays | None, tag
     now = _fingerprint(voxels)
     is_same = exact and np.array_equal(now["digest"], exact["digest"])
     if is_same and np.allclose(now["corners"], exact["corners"], atol=0.01):
-        return replace(style, region=mesh_in(exact), uncertainty=exact.get("uncertainty"))
+        return replace(style, region=_region_in(exact), uncertainty=exact.get("uncertainty"))
     return replace(style, region=voxels, corrected=True)
 
 

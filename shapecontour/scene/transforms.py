@@ -16,6 +16,8 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from shapecontour.errors import InputError
 from shapecontour.fusion import SplineFit
 from shapecontour.geometry.dense_transform import affine_transform
+from shapecontour.geometry.source import Source
+from shapecontour.io.transforms import read_transform
 from shapecontour.scene import inputs, space
 from shapecontour.scene.hierarchy import file_beside
 from shapecontour.scene.jobs import compute
@@ -124,8 +126,8 @@ async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
         if to_parent is None or not storage.WriteData(copy):
             raise unusable
         try:
-            read = await compute(lambda: sitk.ReadTransform(path), inputs=(node,))
-        except RuntimeError as error:
+            read = await compute(lambda: read_transform(Path(path), Source(), Source()), inputs=(node,))
+        except InputError as error:
             raise unusable from error
     composed = sitk.CompositeTransform([read, affine_transform(to_parent)])
     composed.FlattenTransform()

@@ -16,9 +16,6 @@ from shapecontour.unet.augmentation import Example, Sample
 from shapecontour.unet.network import ForwardPass, Networks, Weights, initial_weights, with_outputs
 from shapecontour.unet.optimiser import Optimiser
 
-# Trained weights take smaller steps than new ones, so that they keep what they know.
-CONTINUING_PACE = 0.5
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,12 +25,19 @@ class Recipe:
     search_steps: int = 1600
     close_up_widths: tuple[int, ...] = (12, 28, 48, 64)
     close_up_steps: int = 2800
+    pace: float = 1.0
+    """A factor on the learning rate."""
+
+
+# Trained weights take small steps, so that they keep what they know.
+ADAPTING = Recipe(search_steps=400, close_up_steps=1000, pace=0.2)
 
 
 def learn_networks(
-    scans: Sequence[tuple[Image, Region, Region | None]], recipe: Recipe, start: Networks | None = None
+    scans: Sequence[tuple[Image, Region, Region | None]], recipe: Recipe | None, start: Networks | None = None
 ) -> Steps[Networks]:
     """Train on scans, each with its gland and perhaps its transition zone, from the weights of `start` or anew."""
+    recipe = recipe or (ADAPTING if start else Recipe())
     coarse, fine = [], []
     for done, outlined in enumerate(scans):
         yield Progress("Preparing the scans", 0.02 * done / len(scans))
@@ -45,6 +49,7 @@ def learn_networks(
         augmentation.search_sample,
         start.search if start else recipe.search_widths,
         recipe.search_steps,
+        recipe.pace,
     )
     close_up = _learn(
         "Learning the gland's edge",
@@ -52,6 +57,7 @@ def learn_networks(
         augmentation.close_up_sample,
         start.close_up if start else recipe.close_up_widths,
         recipe.close_up_steps,
+        recipe.pace,
     )
     return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
 
@@ -62,11 +68,12 @@ def _learn(
     sample_from: Callable[[Example, np.random.Generator], Sample],
     start: Weights | tuple[int, ...],
     steps: int,
+    pace: float,
 ) -> Steps[Weights]:
     """Minimises cross-entropy, which keeps probabilities honest. `start` is trained weights, or new ones' widths."""
-    rng, pace = np.random.default_rng(0), CONTINUING_PACE
+    rng = np.random.default_rng(0)
     if isinstance(start, tuple):
-        start, pace = initial_weights(views.CHANNELS, start, rng), 1.0
+        start = initial_weights(views.CHANNELS, start, rng)
         start["head.bias"] -= 3
     weights = with_outputs(start, 2 if any(example.zone_distance is not None for example in examples) else 1)
     optimiser = Optimiser(weights, steps, pace)

@@ -30,6 +30,41 @@ class LinkedPanel(LinkedTest):
         self.assertRegex(text_of(self.ui.banner), r"^Phantom, Pair \(.+\): MR")
         self.assert_fits_the_screen(self.panel.export.ui.files)
 
+    def test_a_rigid_fusion_is_shown_exported_and_imported_and_carries_the_zones(self):
+        slicer.util.selectModule("SampleData")
+        self.press(slicer.util.findChild(slicer.modules.SampleDataWidget.parent, "MRI and CT phantomPushButton"))
+        self.ui.rigid.checked = self.ui.zones.checked = True
+        self.ui.exchanging.collapsed, exchanging = False, self.panel.exchanging
+        self.addCleanup(setattr, self.ui.exchanging, "collapsed", True)
+        self.press(self.ui.fuse)
+        made = self.parameters.transform
+        self.assertTrue(made.IsLinear())
+        self.assertIn("residual", text_of(self.ui.record))
+        self.press(self.ui.showRecord)
+        self.assertGreater(exchanging.page.grab().toImage().width(), 600)
+        self.press(self.ui.exportFusion)
+        written = {path.name for path in (self.folder / "fusion_1").iterdir()}
+        self.assertEqual(written, {"registration.dcm", "mri_on_ct", "fusion.png"})
+        exchanging.load(self.folder / "fusion_1/registration.dcm")
+        self.settle()
+        self.assertIsNot(self.parameters.transform, made)
+        shown = [
+            node.GetTransformFromParent().TransformDoublePoint(0, 0, 0) for node in (made, self.parameters.transform)
+        ]
+        self.assertLess(np.linalg.norm(np.subtract(*shown)), 0.01)
+
+        self.press(self.ui.fit)
+        self.reopen_scene()
+        review = self.logic.review(self.parameters.result)
+        self.ui.fuseStep.collapsed = False
+        self.settle()
+        gland, peripheral, transition = (each.structure for each in review.findings.values())
+        self.assertEqual(
+            [peripheral.name, transition.name, peripheral.is_unedited], ["Prostate_PZ", "Prostate_TZ", True]
+        )
+        masks = [each.region.mask(PAIR.ct.grid).astype(int) for each in (gland, peripheral, transition)]
+        self.assertTrue(np.array_equal(masks[0], masks[1] + masks[2]))
+
     def test_clicks_alternate_and_the_pairs_can_be_moved_deleted_fused_and_saved(self):
         self.load_pair()
         self.ui.landmarks.collapsed, landmarking = False, self.panel.landmarking

@@ -22,6 +22,7 @@ from shapecontour.io.dicom.headers import MANUFACTURER, read_header, text
 from shapecontour.io.dicom.text import can_encode
 from shapecontour.io.output import atomic_write
 
+LONGEST_STUDY_ID = 16
 UTF8 = "ISO_IR 192"
 ALWAYS_COPIED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
@@ -65,6 +66,8 @@ def in_study_of(scan: Dataset, texts: Iterable[str], **attributes: object) -> Da
     with warnings.catch_warnings(action="ignore"):
         decoded = {keyword: value for keyword in as_stored if (value := text(scan, keyword))}
         character_set = scan.get("SpecificCharacterSet")
+    if len(decoded.get("StudyID", "")) > LONGEST_STUDY_ID:
+        del decoded["StudyID"]  # It would make the file invalid, and the study is known by its UID.
     attributes = dict.fromkeys(ALWAYS_COPIED) | attributes
     if not all(can_encode(one, character_set) for one in texts):
         return dataset_of(SpecificCharacterSet=UTF8, **attributes | decoded)
