@@ -136,3 +136,15 @@ def test_a_model_trains_on_nodes_and_files(logic, scans, tmp_path):
     assert summary_of(logic.train(rows, "mri"))["shapes"] == 3
     with pytest.raises(InputError, match=r"Case 1: .* needs ct"):
         logic.train(rows, "expert")
+
+
+def test_zones_follow_a_point_and_are_flagged_once_the_gland_is_gone(logic, scans):
+    result = logic.segment(scans[0], zones=True).result
+    gland, before, _ = (each.structure for each in logic.review(result).findings.values())
+    behind = gland.region.vertices[gland.region.vertices[:, 1].argmax()] + (0, 5, 0)
+    logic.correct(result, {"MRI": [behind * TO_RAS]})
+    review = logic.review(result)
+    whole, peripheral, transition = (each.structure.region.mask(PAIR.mri.grid) for each in review.findings.values())
+    assert np.array_equal(whole, peripheral ^ transition) and review["Prostate_PZ"].volume_cc > before.volume_cc
+    result.RemoveSegment("Structure_1")
+    assert "zones-apart" in [flag.code for flag in logic.flags(result)]

@@ -290,10 +290,10 @@ class LinkedLogic(Logic):
         given = {name: points_on(points[name], scan_under(nodes[name])) for name in points}
         steps = linked.correct.steps(fitted, given.get(MRI, ()), given.get(CT, ()))
         corrected = await Work(steps, tuple(nodes.values()))
-        flags, glands, by_hand = _flags(corrected, contours.transform), {MRI: corrected.mri, CT: corrected.ct}, []
+        flags, found, by_hand = _flags(corrected, contours.transform), {MRI: corrected.on_mri, CT: corrected.on_ct}, []
         for name, node in nodes.items():
-            if scan_under(node) and (gland := glands[name]):
-                by_hand += await redraw(node, {segment_id(0): gland}, flags[name])
+            if scan_under(node) and (own := found[name]):
+                by_hand += await redraw(node, {segment_id(at): each for at, each in enumerate(own)}, flags[name])
         return held_back(by_hand)
 
     async def _annotated(self, result: Node, review: Review) -> Review:
