@@ -15,14 +15,13 @@ import numpy as np
 from shapecontour import course
 from shapecontour.course import node
 from Testing.benchmarks.common import SHARED, parser_for, print_table, run
+from Testing.benchmarks.course import simulated
 from Testing.dicom_network import eventually, reserved_port, start_command, store, storescp
 
 
-def exported_course(work):
-    if not (exported := work / "serve_export").exists():
-        simulated = work / "serve_course"
-        run(sys.executable, SHARED / "tools/treatment.py", SHARED / "data/pelvis/002", simulated, "--seed", 811)
-        run(sys.executable, SHARED / "tools/export.py", simulated, exported, "--scan", "cbct")
+def exported_course(work, scan):
+    if not (exported := work / f"serve-{scan}").exists():
+        run(sys.executable, SHARED / "tools/export.py", next(simulated(work)), exported, "--scan", scan)
     return exported
 
 
@@ -32,7 +31,7 @@ def cpu_seconds(process):
 
 
 def measure(exported, folder):
-    courses, days = folder / "courses", sorted(exported.glob("day*"))[:8]
+    courses, days = folder / "courses", sorted(exported.glob("day*"))
     with reserved_port() as port, reserved_port() as tps_port, storescp(tps_port, folder / "tps") as tps:
         process = start_command(log := folder / "log", courses, "--port", port, "--send", f"TPS@127.0.0.1:{tps_port}")
         try:
@@ -46,25 +45,19 @@ def measure(exported, folder):
                 for part in [files] if is_at_once else [[file] for file in files]:
                     assert store(port, *part)
                 before = time.perf_counter(), cpu_seconds(process)
-                eventually(lambda count=count: len(list(tps.iterdir())) > count, 600)
+                eventually(lambda count=count: len(list(tps.iterdir())) > count, 120)
                 yield is_at_once, time.perf_counter() - before[0], cpu_seconds(process) - before[1]
         finally:
             process.kill()
 
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__)
-    parser.add_argument("--exported", type=Path, help="a course that export.py wrote, in place of a new one")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        found = np.array(list(measure(arguments.exported or exported_course(arguments.work), Path(scratch))))
-    rows = [
-        [
-            name,
-            len(own := found[found[:, 0] == is_at_once]),
-            *(f"{np.median(t):.1f} ({t.max():.1f})" for t in own.T[1:]),
-        ]
-        for is_at_once, name in ((True, "One association for the series"), (False, "One for each slice"))
-    ]
+    work, rows = parser_for(__doc__).parse_args().work, []
+    for scan, kind in (("ct", "CT"), ("cbct", "Cone-beam CT")):
+        with tempfile.TemporaryDirectory() as scratch:
+            found = np.array(list(measure(exported_course(work, scan), Path(scratch))))
+        for is_at_once, sender in ((True, "The series"), (False, "Each slice")):
+            own = found[found[:, 0] == is_at_once, 1:]
+            rows.append([kind, sender, len(own), *(f"{np.median(each):.1f} ({each.max():.1f})" for each in own.T)])
     title = f"Seconds from the last slice to the contours, as median (longest), at a load of {os.getloadavg()[0]:.1f}"
-    print_table(title, ["Sender", "Days", "Clock", "The node's CPU"], rows)
+    print_table(title, ["Scan", "One association for", "Days", "Clock", "The node's CPU"], rows)

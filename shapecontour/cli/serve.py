@@ -6,7 +6,8 @@ import argparse
 import logging
 import signal
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def register(commands: options.Commands) -> None:
     job = parser.add_mutually_exclusive_group(required=True)
     job.add_argument("--accept", action="extend", nargs="+", metavar="AE_TITLE", help="who may send; repeatable")
     job.add_argument("--list", action="store_true", help="show the courses, and what is held or unsent and why")
-    job.add_argument("--release", metavar="ID", help="have the node use a held entry as it is")
+    job.add_argument("--release", metavar="ID", help="overrule the reason that an entry is held for")
     job.add_argument("--discard", metavar="ID", help="delete a held entry, or unsent contours")
     parser.add_argument("--port", type=int, metavar="N", help="the port to listen on (default: 11112)")
     parser.add_argument("--bind", metavar="ADDRESS", help="the address to listen on (default: 127.0.0.1)")
@@ -61,17 +62,28 @@ def _serve(arguments: argparse.Namespace) -> Report:
     if arguments.list:
         return Report(status := node.status(arguments.courses), _listing(status))
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.getLogger(node.__name__)
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    warnings.showwarning = lambda *_, **__: None  # pydicom's warnings quote the values in a patient's files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = options.as_keywords(arguments, "progress", *SETTLING)
-    with suppress(KeyboardInterrupt):
+    with _as_a_service(logging.getLogger(node.__name__)):
         node.serve(**{name: value for name, value in settings.items() if value is not None})
     return Report({"stopped": True}, "The node has stopped.")
+
+
+@contextmanager
+def _as_a_service(log: logging.Logger) -> Iterator[None]:
+    """Log to standard error, and stop on SIGTERM as on Ctrl+C."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings(), suppress(KeyboardInterrupt):
+            # pydicom's warnings quote a patient's values. A filter would not hold while other threads change filters.
+            warnings.showwarning = lambda *_, **__: None
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+        log.removeHandler(handler)
 
 
 def _listing(status: dict[str, list[dict[str, Any]]]) -> str:

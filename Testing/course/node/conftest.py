@@ -66,6 +66,23 @@ class Site:
 
 
 @pytest.fixture
+def full_disk():
+    """Within its block, a write fails part way through any file that is as large as a slice."""
+    resource = pytest.importorskip("resource")
+
+    @contextlib.contextmanager
+    def block():
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+    return block
+
+
+@pytest.fixture
 def site(tmp_path):
     with contextlib.ExitStack() as running:
         yield Site(tmp_path, running)

@@ -1,5 +1,7 @@
 """What becomes of each thing that a clinic sends."""
 
+import shutil
+
 import pydicom
 from dicom_network import eventually, instance_uids, referenced_slices, reserved_port, rewritten, storescp
 
@@ -49,9 +51,13 @@ def test_after_a_replan_a_person_chooses_the_course(site, patient, command):
     site.start()
     site.send(*rewritten([*patient.scans[0], patient.structures[0]], site.folder / "replan", salt="replan"))
     site.emptied()
-    site.send(*patient.scans[1])
-    [held] = site.settled()
-    assert held["code"] == "several-courses"
+    site.send(*patient.scans[1], *patient.scans[2][:20])
+    held, cut_short = sorted(site.settled(), key=lambda row: -row["files"])
+    assert (held["code"], cut_short["code"]) == ("several-courses", "several-courses")
+
+    node.release(site.courses, cut_short["id"], course=first)
+    assert site.codes() == [("CT", "incomplete"), ("CT", "several-courses")]
+    node.discard(site.courses, cut_short["id"])
 
     assert "not a course" in command("serve", site.courses, "--release", held["id"], "--course", "other")["error"]
     command("serve", site.courses, "--release", held["id"], "--course", first.name)
@@ -108,3 +114,14 @@ def test_a_plan_that_comes_after_its_dose_gives_the_course_its_fractions(site, p
     site.send(patient.plan)
     site.emptied()
     assert sc.course.read(course).plan.fractions == 20
+
+
+def test_a_day_that_meets_a_full_disk_is_filed_once_there_is_room(site, patient, full_disk):
+    site.start()
+    site.send(*patient.scans[1])
+    aside = shutil.copytree(patient.course, site.folder / "aside")
+    with full_disk():
+        course = aside.rename(site.courses / "course")
+        eventually(lambda: site.codes() == [("CT", "failed")])
+    site.emptied()
+    assert len(sc.course.read(course).days) == 1

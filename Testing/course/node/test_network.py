@@ -70,17 +70,13 @@ def test_an_association_past_the_limit_waits_until_a_silent_one_is_dropped(site)
     eventually(lambda: first.is_aborted and run_scu("echoscu", port))
 
 
-def test_a_slice_that_cannot_be_written_or_read_is_not_acknowledged(site, patient, tmp_path):
-    resource, (first, second) = pytest.importorskip("resource"), map(dcmread, patient.scans[1][:2])
+def test_a_slice_that_cannot_be_written_or_read_is_not_acknowledged(site, patient, full_disk):
+    first, second = map(dcmread, patient.scans[1][:2])
     sender = pytest.importorskip("pynetdicom").AE("LINAC")
     sender.add_requested_context(uid.CTImageStorage, uid.ImplicitVRLittleEndian)
     association = sender.associate(LOOPBACK, site.start().port, ae_title="SHAPECONTOUR")
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (len(first.PixelData) // 2, usual[1]))  # A write now fails part way.
-    try:
+    with full_disk():
         status = association.send_c_store(first).Status
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (status, [path for path in site.courses.rglob("*") if path.is_file() and path.stat().st_size]) == (
         0xA700,
         [],

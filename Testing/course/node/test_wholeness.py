@@ -8,6 +8,7 @@ from pydicom import uid
 
 import shapecontour as sc
 from shapecontour.course import node
+from shapecontour.course.node import wholeness
 
 
 def associate(port):
@@ -90,6 +91,15 @@ def test_the_length_of_earlier_days_ends_the_wait_and_a_shorter_day_is_flagged(s
     site.send(*rewritten(slices[:-2], site.folder / "short", salt="short", StudyDate="20260310"))
     site.emptied()
     assert [flag.code for flag in sc.course.read(course).days[-1].flags] == ["series-may-be-cut"]
+
+
+def test_a_day_of_a_usual_length_may_be_shorter_than_planning_and_cut_an_organ(site, patient, monkeypatch):
+    monkeypatch.setattr(wholeness, "SHORTEST_USUAL_MM", 100)  # The phantom's scans are short.
+    course, slices = site.with_course(patient), patient.scans[1][:40]
+    site.start()
+    site.send(*slices)
+    site.emptied()
+    assert "cut-by-scan" in only_day(course)[1]
 
 
 def test_a_course_is_not_started_without_every_slice_that_its_structures_name(site, patient):

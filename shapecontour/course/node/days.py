@@ -9,7 +9,7 @@ from shapecontour.core.progress import Steps
 from shapecontour.course import jobs
 from shapecontour.course.node import wholeness
 from shapecontour.course.node.disk import key_of
-from shapecontour.course.node.holds import Decision, Held
+from shapecontour.course.node.holds import REFUSED, Held
 from shapecontour.course.node.inbox import Arrival, Entry
 from shapecontour.course.node.office import Office
 from shapecontour.course.node.patients import NAME_THE_COURSE, Patient
@@ -25,37 +25,33 @@ log = logging.getLogger(__package__)
 
 
 def file_scan(office: Office, patient: Patient, entry: Entry) -> Steps[None]:
-    decision = patient.decisions.get(entry.key)
-    if not decision:
-        for course in patient.courses:
-            if (known := _scan_of_series(course, entry)) and _passed_over(office, course, known, entry):
-                return
-        _require_no_new_plan(patient, entry)
+    for course in patient.courses:
+        if (known := _scan_of_series(course, entry)) and _passed_over(office, course, known, entry):
+            return
+    _require_no_new_plan(patient, entry)
     owners = [course for course in patient.courses if _scan_of_series(course, entry)]
     course = patient.course_of(entry, owners or None)
     earlier = _scan_of_series(course, entry)
     headers = [*_headers(course, earlier), *headers_in(entry.folder)]
     series = series_of_files([header.path for header in headers], "the series")
     stack = arrange(series)
-    if decision:
-        image = read_series(series)
-        if entry.arrival is not Arrival.AT_ONCE:
-            image = _flagged(image)
+    _require_treatment_day(patient, entry, course, earlier, stack)
+    if patient.overrules(entry, wholeness.INCOMPLETE):
+        image = _flagged(read_series(series))
     else:
-        _require_treatment_day(course, earlier, stack)
         is_confirmed, is_doubtful = _weigh_transfer(office, course, earlier, entry, stack, headers)
-        image = read_series(series)
+        image = _flagged(read_series(series)) if is_doubtful else read_series(series)
         if not is_confirmed:
-            with office.refusal_remembered(entry, course.folder):
+            with office.refusal_remembered(entry, course.folder, course.revision):
                 yield from wholeness.require_organs_within(course, image, stack)
-        image = _flagged(image) if is_doubtful else image
+    decision = patient.decision_on(entry)
     number = course.number_of(earlier) if isinstance(earlier, Day) else None
     with office.refusal_remembered(entry, decision, course.folder, course.revision):
         course = yield from jobs.add.steps(
             course,
             image,
-            replacing=number or (decision or Decision()).replacing,
-            same_date=bool(decision or earlier),
+            replacing=number or decision.replacing,
+            same_date=bool(earlier) or patient.overrules(entry, REFUSED),
             allow_different_patient=entry.key in patient.chosen,
         )
     [day] = [day for day in course.days if day.folder in course.latest]
@@ -101,23 +97,25 @@ def _sending_key(course: Course, day: Scanned) -> str:
 
 
 def _require_no_new_plan(patient: Patient, entry: Entry) -> None:
-    planning = [scan for _, scan in planning_sets(patient)]
+    planning = [] if entry.key in patient.chosen else [scan for _, scan in planning_sets(patient)]
     if entry in planning:
         raise Held("planning-scan", "It came with structures, and waits for them to start a course.")
     if planning and patient.courses:
         raise Held("several-courses", f"Another planning scan of this patient is held. {NAME_THE_COURSE}")
 
 
-def _require_treatment_day(course: Course, earlier: Scanned | None, stack: Stack) -> None:
+def _require_treatment_day(
+    patient: Patient, entry: Entry, course: Course, earlier: Scanned | None, stack: Stack
+) -> None:
     plan, scan = course.plan, stack.source
     if isinstance(earlier, Plan):
         raise Held("late-slices", "It adds slices to the planning scan of a course that has been started.")
     if isinstance(earlier, Day) and course.status(earlier) != UNREVIEWED:
         number = course.number_of(earlier)
-        raise Held("late-slices", f"It adds slices to day {number}, which was reviewed. Releasing it replaces the day.")
+        patient.hold(entry, "late-slices", f"It adds slices to the reviewed day {number}. Release it to replace that.")
     is_of_simulation = scan.iso_date == plan.date and scan.frame_of_reference == plan.frame_of_reference
     if scan.iso_date and (scan.iso_date < plan.date or is_of_simulation):
-        raise Held("before-treatment", "It was made with the planning scan or before it. If it is a day, release it.")
+        patient.hold(entry, "before-treatment", "It is no later than the planning scan. If it is a day, release it.")
 
 
 def _weigh_transfer(

@@ -23,7 +23,7 @@ log = logging.getLogger(__package__)
 
 def file_dose(office: Office, patient: Patient, entry: Entry) -> Steps[None]:
     """The dose joins the course together with the other beams' doses and their plan."""
-    frame, is_released = entry.header.frame_of_reference, entry.key in patient.decisions
+    frame, is_released = entry.header.frame_of_reference, patient.overrules(entry, "another-dose")
     course = patient.course_of(entry, [each for each in patient.courses if each.plan.frame_of_reference == frame])
     dose = describe_dose(entry.files[0])
     is_of_course = bool(course.plan.dose) and course.plan.plan_uid == dose.plan_uid
@@ -43,7 +43,7 @@ def file_dose(office: Office, patient: Patient, entry: Entry) -> Steps[None]:
     earlier = [each.path for each in headers_in(course.folder / RECEIVED) if each.sop_instance == dose.plan_uid]
     if not (plans or course.plan.fractions):
         raise Held("no-plan", f"Send its RTPLAN, or give {course.folder.name} its number of fractions.")
-    with office.refusal_remembered(*doses, *plans, course.folder, is_released):
+    with office.refusal_remembered(*doses, *plans, course.folder, patient.decision_on(entry)):
         course = yield from _with_dose(office, course, [each.files[0] for each in (*doses, *plans)] + earlier[:1])
     log.info("Gave the dose %s to its course.", entry.key)
     return office.done_with(course, [*doses, *plans], course.plan.dose)

@@ -5,23 +5,29 @@ from __future__ import annotations
 import json
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from shapecontour.course.node.disk import Spool
+from shapecontour.errors import InputError
 
 WHY = ".why"
 """In a held entry's folder: the code and the reason, which may name the patient."""
+REFUSED = "refused"
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
 
 
 class Held(Exception):
-    """The entry stays until something else arrives, a course changes or a person decides. Only `code` is logged."""
+    """The entry stays until something else arrives, a course changes or a person decides. Only its code is logged."""
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(code, reason)
-        self.code, self.reason = code, reason
+
+
+def refusal(error: InputError) -> Held:
+    return Held(REFUSED, f"{error.cause} {error.remedy}".strip())
 
 
 class NotYet(Exception):
@@ -34,15 +40,22 @@ class NotYet(Exception):
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's word that an entry is to be used as it is."""
+    """A person's word on an entry. It sets aside only the reasons that were shown, and the other checks still apply."""
 
+    overruled: tuple[str, ...] = ()
+    """Their codes, one for each time that the entry was released."""
     course: str = ""
     """The name of the course's folder."""
     replacing: int | None = None
 
 
 def read_decisions(spool: Spool) -> dict[str, Decision]:
-    return {file.name: Decision(**json.loads(file.read_bytes())) for file in spool.decisions.iterdir()}
+    decisions = {}
+    for file in spool.decisions.iterdir():
+        with suppress(FileNotFoundError):
+            stored = json.loads(file.read_bytes())
+            decisions[file.name] = Decision(tuple(stored.pop("overruled")), **stored)
+    return decisions
 
 
 class Backoff(NamedTuple):

@@ -15,6 +15,7 @@ from pathlib import Path
 from pydicom import uid
 
 from shapecontour.course.node.disk import Spool, key_of, sync_folder
+from shapecontour.course.node.holds import WHY
 from shapecontour.course.node.settings import Limits
 from shapecontour.io.dicom.headers import Header, read_header
 
@@ -147,7 +148,8 @@ class Inbox:
             self._broken.discard(folder.name)
             for arrival in RELEASED:
                 (folder / arrival.value).unlink(missing_ok=True)
-            # A person's decision was about the files that were there then.
+            # A reason, and a person's decision on it, were about the files that were there then.
+            (folder / WHY).unlink(missing_ok=True)
             (self._spool.decisions / folder.name).unlink(missing_ok=True)
         self._open.setdefault(folder.name, set()).add(transfer)
         transfer.names.setdefault(folder.name, set())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapecontour.course.node.disk import Spool, sync_folder
-from shapecontour.course.node.holds import Held, system_error_behind
+from shapecontour.course.node.holds import Held, refusal, system_error_behind
 from shapecontour.course.node.inbox import Entry, Inbox
 from shapecontour.course.record import Course
 from shapecontour.dose.goals import GivenGoals
@@ -26,18 +26,18 @@ class Office:
     quiet_seconds: float
     goals: GivenGoals
     match: str
-    _refusals: dict[Hashable, str] = field(default_factory=dict)
+    _refusals: dict[Hashable, tuple[str, str]] = field(default_factory=dict)
 
     @contextmanager
     def refusal_remembered(self, *inputs: Hashable) -> Iterator[None]:
         """For long work, which is not repeated on inputs that it has refused."""
         if inputs in self._refusals:
-            raise Held("refused", self._refusals[inputs])
+            raise Held(*self._refusals[inputs])
         try:
             yield
-        except InputError as error:
+        except (Held, InputError) as error:
             if not system_error_behind(error):
-                self._refusals[inputs] = f"{error.cause} {error.remedy}".strip()
+                self._refusals[inputs] = (error if isinstance(error, Held) else refusal(error)).args
             raise
 
     def copy_into(self, folder: Path, files: Iterable[Path]) -> None:

@@ -58,6 +58,17 @@ class Patient:
     def of_kind(self, kind: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind == kind]
 
+    def decision_on(self, entry: Entry) -> Decision:
+        return self.decisions.get(entry.key, Decision())
+
+    def overrules(self, entry: Entry, code: str) -> bool:
+        return code in self.decision_on(entry).overruled
+
+    def hold(self, entry: Entry, code: str, reason: str) -> None:
+        """Unless a person has released the entry from this."""
+        if not self.overrules(entry, code):
+            raise Held(code, reason)
+
     def course_of(self, entry: Entry, fitting: Sequence[Course] | None = None) -> Course:
         """The one that a person chose, or the only one among those `fitting`, which are all of his by default."""
         if entry.key in self.chosen:
@@ -73,8 +84,8 @@ class Patient:
             names = " and ".join(course.folder.name for course in fitting)
             raise Held("several-courses", f"It could belong to {names}. {NAME_THE_COURSE}")
         theirs, ours = entry.header.patient_name, fitting[0].patient_name
-        if len({_family_name(theirs), _family_name(ours)} - {""}) > 1 and entry.key not in self.decisions:
-            raise Held("name-differs", f"It names {theirs}, but the course with this ID names {ours}.")
+        if len({_family_name(theirs), _family_name(ours)} - {""}) > 1:
+            self.hold(entry, "name-differs", f"It names {theirs}, but the course with this ID names {ours}.")
         return fitting[0]
 
 

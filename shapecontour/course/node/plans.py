@@ -73,8 +73,7 @@ def file_structures(office: Office, patient: Patient, entry: Entry) -> Steps[Non
     for course in patient.courses:
         if was_received(course, entry):
             return office.done_with(course, [entry])
-    references, is_released = _references(entry.files[0]), entry.key in patient.decisions
-    pairs = planning_sets(patient)
+    references, pairs = _references(entry.files[0]), planning_sets(patient)
     scans = [scan for structures, scan in pairs if structures == entry]
     filed = [pair for pair in _filed_scans(patient) if references.names(pair[1].series_uid, pair[1].frame_of_reference)]
     if filed and not scans:
@@ -82,18 +81,18 @@ def file_structures(office: Office, patient: Patient, entry: Entry) -> Steps[Non
         own = read_header(course.path(scan.contours))
         if not references.has_anatomy or (own and own.sop_instance == entry.header.sop_instance):
             return office.keep_in(course, entry)
-        if not is_released or len(filed) > 1:
+        if not patient.overrules(entry, "needs-review") or len(filed) > 1:
             raise _for_a_person(course, scan)
         images = course.path(scan.scan)
     else:
         if not references.has_anatomy:
             raise Held("no-scan", "It holds no organs, and its scan is in no course.")
         images = _only_scan(patient, entry, scans, pairs).folder
-        if not is_released:
+        if not patient.overrules(entry, wholeness.INCOMPLETE):
             _require_whole(office, scans[0], references)
     if not entry.header.patient_id:
         raise Held("unknown-patient", "It has no patient ID, so no later scan could find its course.")
-    with office.refusal_remembered(entry, tuple(scans), is_released):
+    with office.refusal_remembered(entry, tuple(scans), patient.decision_on(entry)):
         course = yield from jobs.new.steps(folder, images, entry.files[0], match=office.match)
     log.info("Started %s from %s.", folder.name, entry.key)
     office.done_with(course, [], course.plan.scan)
@@ -103,8 +102,11 @@ def file_structures(office: Office, patient: Patient, entry: Entry) -> Steps[Non
 def _for_a_person(course: Course, scan: Scanned) -> Held:
     replan = "If it is a replan, release it to start another course."
     if isinstance(scan, Day):
+        then = "Then take that day out of the old one."
         where = f"day {course.number_of(scan)} of {course.folder.name}"
-        return Held("needs-review", f"It is drawn on {where}. If it is reviewed, accept the day with it. {replan}")
+        return Held(
+            "needs-review", f"It is drawn on {where}. If it is reviewed, accept the day with it. {replan} {then}"
+        )
     return Held("needs-review", f"It is another structure set for the plan of {course.folder.name}. {replan}")
 
 
@@ -116,7 +118,7 @@ def _only_scan(patient: Patient, entry: Entry, scans: list[Entry], pairs: list[t
     rivals = [structures for structures, scan in pairs if scan == scans[0]]
     planned = {uid for plan in patient.of_kind(PLAN) for uid in _structure_sets_of(plan.files[0])}
     rivals = (
-        [each for each in rivals if each.key in patient.decisions]
+        [each for each in rivals if patient.overrules(each, "several-plans")]
         or [each for each in rivals if each.header.sop_instance in planned]
         or rivals
     )
@@ -138,6 +140,6 @@ def _require_whole(office: Office, scan: Entry, references: References) -> None:
     # An anonymiser may have given the slices new UIDs, and left the old ones in the structure set.
     missing = references.slices - {header.sop_instance for header in headers} if references.slices & there else ()
     if missing:
-        raise Held("incomplete", f"{len(missing)} of the slices that it refers to have not come. Send the CT again.")
+        raise wholeness.incomplete(f"{len(missing)} of the slices that it refers to have not come.")
     if not wholeness.require_no_hole(scan, stack, headers, there <= references.slices):
         wholeness.require_finished(scan, office.quiet_seconds)

@@ -86,7 +86,7 @@ def _unsent_row(file: Path) -> dict[str, Any]:
 
 @public
 def release(courses: str | Path, entry: str, *, course: str | Path | None = None, replacing: int | None = None) -> None:
-    """Tell the node to use a held entry as it is. The checks of `course.new` and `course.add` still apply.
+    """Overrule the reason that an entry is held for. It may then be held for another.
 
     Args:
         courses: The node's folder.
@@ -100,8 +100,14 @@ def release(courses: str | Path, entry: str, *, course: str | Path | None = None
         chosen = read_record(spool.courses / name)
         if Path(course).is_dir() and not Path(course).samefile(chosen.folder):
             raise InputError(f"{course} is not in {spool.courses}.", "Move it there first.")
+    if not (folder / WHY).exists():
+        raise InputError(f"The node has not finished looking at {entry}.", "List what it holds again in a moment.")
+    (code, _), before = json.loads((folder / WHY).read_bytes()), read_decisions(spool).get(entry, Decision())
+    decision = Decision(
+        (*before.overruled, code), name or before.course, before.replacing if replacing is None else replacing
+    )
     (folder / WHY).unlink(missing_ok=True)
-    spool.write(spool.decisions / entry, json.dumps(asdict(Decision(name, replacing))).encode())
+    spool.write(spool.decisions / entry, json.dumps(asdict(decision)).encode())
 
 
 @public

@@ -11,7 +11,8 @@ from shapecontour.core.flags import Flag
 from shapecontour.core.progress import Steps
 from shapecontour.course.node.holds import Held, NotYet
 from shapecontour.course.node.inbox import Arrival, Entry
-from shapecontour.course.record import Course, Scanned
+from shapecontour.course.record import Course, Day
+from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import Header, numbers, parsing, read_dataset, read_header
 from shapecontour.io.dicom.stack import Stack
@@ -20,11 +21,11 @@ SHORTEST_USUAL_MM = 150.0
 """A pelvic cone-beam CT is seldom shorter. A longer one may still cut the bladder or the rectum."""
 STATED_COUNTS = ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances")
 MAY_BE_CUT = Flag("series-may-be-cut", "Slices may be missing from one end of the scan, whose transfer was in doubt.")
-SEND_AGAIN = "Send the series again. If it is whole, release it."
+INCOMPLETE = "incomplete"
 
 
 def incomplete(cause: str) -> Held:
-    return Held("incomplete", f"{cause} {SEND_AGAIN}")
+    return Held(INCOMPLETE, f"{cause} Send the series again. If it is whole, release it.")
 
 
 def require_no_hole(entry: Entry, stack: Stack, headers: Sequence[Header], is_known_length: bool) -> bool:
@@ -63,8 +64,8 @@ def require_quiet(entry: Entry, seconds: float) -> None:
         raise NotYet(seconds - entry.quiet_seconds)
 
 
-def slice_counts(course: Course, scans: Sequence[Scanned], like: Header) -> list[int]:
-    """Of those scans that were made as this slice was."""
+def slice_counts(course: Course, scans: Sequence[Day], like: Header) -> list[int]:
+    """Of those days that were scanned as this slice was. A planning scan is no guide, for it is usually longer."""
     counts = []
     for scan in scans:
         files = list(course.path(scan.scan).glob("*.dcm"))
@@ -79,11 +80,16 @@ def _protocol(header: Header) -> tuple[object, ...]:
 
 def require_organs_within(course: Course, image: Image, stack: Stack) -> Steps[None]:
     """Hold a scan that ends inside the target, or that is short and ends inside another organ."""
-    counts = slice_counts(course, [course.plan, *course.days], stack.frames[0].file)
+    counts = slice_counts(course, course.days, stack.frames[0].file)
     length = float(np.ptp(stack.heights) + stack.grid.spacing[0])
     is_short = length < SHORTEST_USUAL_MM or len(stack.frames) < min(counts, default=0)
     model = distmatch.load_model(course.path(course.model))
-    placed = yield from distmatch.segment.steps(image, model, "mean", allow_different_patient=True)
+    try:
+        placed = yield from distmatch.segment.steps(image, model, "mean", allow_different_patient=True)
+    except InputError as error:
+        if is_short:
+            raise incomplete(f"It is {length:.0f} mm long. {error.cause}") from error
+        raise
     cut = [flag.structure for flag in placed.flags if flag.code == "cut-by-scan"]
     if cut and (is_short or course.plan.target in cut):
         raise incomplete(f"It is {length:.0f} mm long, and ends inside {' and '.join(cut)}.")

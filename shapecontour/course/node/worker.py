@@ -14,7 +14,16 @@ from pathlib import Path
 from shapecontour.core.progress import Progress, run_steps
 from shapecontour.course import jobs
 from shapecontour.course.node import days, doses, plans
-from shapecontour.course.node.holds import WHY, Backoff, Held, NotYet, fault_of, read_decisions, system_error_behind
+from shapecontour.course.node.holds import (
+    WHY,
+    Backoff,
+    Held,
+    NotYet,
+    fault_of,
+    read_decisions,
+    refusal,
+    system_error_behind,
+)
 from shapecontour.course.node.inbox import DOSE, PLAN, REGISTRATION, SCAN, STRUCTURES, Entry
 from shapecontour.course.node.office import RECEIVED, Office
 from shapecontour.course.node.patients import Patient, Register, patients_of
@@ -103,16 +112,16 @@ class Worker:
         if time.monotonic() < backoff.due:
             return backoff.due
         try:
-            with _counted(entry, entry.key in patient.decisions):
+            with _counted(entry, patient.overrules(entry, "failed")):
                 run_steps(FILERS[entry.kind](self._office, patient, entry), self._stop_if_asked)
         except NotYet as wait:
             self._note(entry, None)
             return time.monotonic() + wait.seconds
         except Held as held:
-            self._note(entry, (held.code, held.reason))
+            self._note(entry, held.args)
         except Exception as error:  # One entry's fault must not stop the others.
             if isinstance(error, InputError) and not system_error_behind(error):
-                self._note(entry, ("refused", f"{error.cause} {error.remedy}".strip()))
+                self._note(entry, refusal(error).args)
                 return inf
             if entry not in self._backoffs:
                 log.error("Filing %s failed: %s. It will be tried again.", entry.key, fault_of(error))
