@@ -16,7 +16,7 @@ from shapecontour.distmatch.day import fingerprint
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import is_dicom
-from shapecontour.io.images import Scan, read_image
+from shapecontour.io.images import Scan, read_dicom_files, read_image
 from shapecontour.io.output import file_digest
 from shapecontour.io.pictures import draw_contours, jpeg_bytes
 from shapecontour.io.structures import ENDINGS, check_structures_output, read_structures, write_structures
@@ -33,7 +33,8 @@ def read_to_keep(scan: Scan, series: str | None = None) -> Image:
     image = read_image(scan, series)
     if isinstance(scan, Image) and (files := image.source.files):
         with suppress(InputError):
-            if fingerprint(read_image(files[0])) == fingerprint(image):
+            stored = read_dicom_files(files) if is_dicom(files[0]) else read_image(files[0])
+            if fingerprint(stored) == fingerprint(image):
                 return image
         return replace(image, source=replace(image.source, files=()))
     return image
