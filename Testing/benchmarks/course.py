@@ -17,6 +17,14 @@ from Testing.benchmarks.common import DATA, SHARED, parser_for, print_table, run
 
 LABELS = {"Prostate": 1, "Rectum": 2, "Bladder": 3}
 FRACTIONS, LONG_COURSE = 20, 40
+ELASTIX = """
+import sys, time
+sys.path.insert(0, sys.argv.pop(1))
+time.perf_counter = time.time = time.process_time
+import register
+register.main()
+"""
+"""The peer's own script, with its stopwatch reading CPU time."""
 
 
 def simulated(work):
@@ -90,6 +98,8 @@ def cost(source, work):
         f"Day {again}, the same scan": seconds[again],
     }
     cells |= {"Report": seconds[-1], "Peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+    printed = run(sys.executable, "-c", ELASTIX, SHARED / "tools", source, "--peers", "elastix", "--days", 2)
+    cells["One elastix registration"] = float(printed.split()[-2])
     print_table("CPU seconds of 40 days", list(cells), [[f"{each:.2f}" for each in cells.values()]])
 
 
