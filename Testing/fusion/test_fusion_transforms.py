@@ -59,7 +59,9 @@ def test_a_carried_solid_holds_the_points_that_map_into_the_original(pair):
 @pytest.mark.parametrize("name", ["fusion.h5", "fusión 1.tfm"])
 def test_a_saved_transform_opens_in_simpleitk_and_here(pair, automatic, gland_points, tmp_path, name):
     automatic.save(tmp_path / name)
-    for loaded in (sitk.ReadTransform(str(tmp_path / name)), fusion.read_transform(tmp_path / name, pair.mri, pair.ct)):
+    plain = shutil.copyfile(tmp_path / name, tmp_path / name.replace("ó", "o").replace("fusion", "plain"))
+    # On Windows, SimpleITK itself cannot open a name with an accent.
+    for loaded in (sitk.ReadTransform(str(plain)), fusion.read_transform(tmp_path / name, pair.mri, pair.ct)):
         assert fusion.to_mri(gland_points, loaded) == pytest.approx(fusion.to_mri(gland_points, automatic.transform))
     shouted = shutil.copyfile(tmp_path / name, tmp_path / f"copy {name}".upper())
     assert fusion.read_transform(shouted, pair.mri, pair.ct).GetParameters() == loaded.GetParameters()

@@ -50,7 +50,7 @@ def require_plausible_grid(grid: Grid, where: Path | str) -> None:
         cause = "has a position that is not a number or is over 10 m"
     else:
         return
-    raise InputError(f"{where} {cause}.", "Check that its header is in millimetres, or export it again.")
+    raise InputError(f"{where} {cause}.", "Check its voxel size and position, which must be in millimetres.")
 
 
 def require_structure_count(count: int, where: Path | str) -> None:
