@@ -137,7 +137,7 @@ def test_faults_of_the_ct_are_flagged_by_name(pair):
 
 def test_another_patients_anatomy_is_flagged(pair):
     other = PhantomPair(2)
-    assert mentions(fused(pair.mri, other.ct, allow_different_patient=True), "bones of the MRI do not fit")
+    assert mentions(fused(pair.mri, other.ct, allow_different_patient=True), "has to bend bone")
     assert len(fused(pair.mri, pair.ct, planning_mri=other.planning_mri, allow_different_patient=True).flags) > 1
 
 

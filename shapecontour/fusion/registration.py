@@ -29,8 +29,6 @@ CLEAR_LEAD = 2.0
 HALF_TURN_HANDICAP = 1.3
 MIRROR_SUSPICION = 0.9
 CLEAR_EDGE = 0.05
-# The femurs, which turn from one scan to the next, lie farther than this to either side of the gland.
-BETWEEN_HIPS_MM = 60.0
 # Pitch differs most between couches. A half turn is a header that mistakes prone for supine, or feet for head.
 TURNS_DEGREES = (
     *(sign * np.array(turn) for turn in ((15, 0, 0), (0, 0, 15), (0, 15, 0), (30, 0, 0)) for sign in (1, -1)),
@@ -45,7 +43,6 @@ class Match:
     """The share of the MRI's variance that the CT explains, over the cells where the CT shows an edge."""
     explained_at_bone: float
     bone_bending_mm: float
-    """Of the bone between the hips. Without a gland to tell where that is, of all bone near the MRI's middle."""
     explained_if_mirrored: float = 0.0
 
 
@@ -114,7 +111,4 @@ def register(scans: Scans, rigid: np.ndarray, pairs: Pairs | None) -> Steps[Matc
         for contrast in (close.contrast(), close.contrast(BONE))
     )
     explained, at_bone = (float(np.average(final.explained, weights=weights)) for weights in (edges, bone))
-    if scans.has_gland:
-        sideways = (deformation.centres[near] - apply_affine(to_ct, scans.focus))[:, 0]
-        bone = np.where(np.abs(sideways) < BETWEEN_HIPS_MM, bone, 1e-12)
     return Match(deformation, explained, at_bone, deformation.bending(near, bone))

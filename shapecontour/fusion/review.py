@@ -59,7 +59,6 @@ def two_mris(matrix: np.ndarray, correlation: float) -> list[Flag]:
 
 def images(match: Match, scans: Scans) -> list[Flag]:
     rigid, flags = match.deformation.rigid, []
-    is_bent = match.bone_bending_mm > MOST_BONE_BENDING_MM
     if match.explained_if_mirrored > max(1.1 * match.explained, LEAST_EXPLAINED):
         flags.append(
             Flag(
@@ -75,7 +74,7 @@ def images(match: Match, scans: Scans) -> list[Flag]:
                 "The fusion may have failed, or the scans may be of different patients.",
             )
         )
-    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE or (is_bent and scans.has_gland):
+    elif match.explained_at_bone < LEAST_EXPLAINED_AT_BONE:
         flags.append(
             Flag(
                 "bones-differ",
@@ -89,12 +88,13 @@ def images(match: Match, scans: Scans) -> list[Flag]:
                 f"The MRI had to be turned by {degrees:.0f} degrees. Check the patient position of both scans.",
             )
         )
-    elif is_bent:
+    elif match.bone_bending_mm > MOST_BONE_BENDING_MM:
+        # A turned leg bends the match as much as another man's pelvis does, so this says nothing of who it is.
         flags.append(
             Flag(
                 "pose-differs",
-                f"The bones have moved against each other by {match.bone_bending_mm:.0f} mm, as when a leg is posed "
-                "otherwise. Check the fusion near the joints.",
+                f"The fusion has to bend bone by {match.bone_bending_mm:.0f} mm, as when a leg is posed "
+                "otherwise. Check that the bones of the pelvis meet.",
             )
         )
     near = scans.ct.grid.box_around(apply_affine(np.linalg.inv(rigid), scans.focus), CLOSE_MM / 2 + 20)

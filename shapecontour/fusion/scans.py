@@ -25,21 +25,18 @@ class Scans:
     detail: Image
     ct: Image
     focus: np.ndarray
-    has_gland: bool
-    """If not, the focus is the MRI's middle."""
 
     @classmethod
     def of(cls, mri: Image, ct: Image, gland: Region | None) -> Scans:
         small = _working_copy(mri)
-        focus = gland.centroid if gland else mri.grid.centre
-        return cls(small, small, ct.downsample(WORKING_SPACING_MM), focus, gland is not None)
+        return cls(small, small, ct.downsample(WORKING_SPACING_MM), gland.centroid if gland else mri.grid.centre)
 
     def through(self, planning_mri: Image, to_planning: np.ndarray) -> Scans:
         """With the planning MRI for the wide view, and this MRI moved on to it for the detail."""
         planning, moved = _working_copy(planning_mri), self.mri.moved(to_planning)
         _, order = linear_sum_assignment(np.abs(planning.grid.directions @ moved.grid.directions.T), maximize=True)
         detail = moved.transposed(order)
-        return Scans(planning, detail, self.ct, apply_affine(to_planning, self.focus), self.has_gland)
+        return Scans(planning, detail, self.ct, apply_affine(to_planning, self.focus))
 
     def cells(self, rigid: np.ndarray, side: float) -> Grid:
         """Cells on the CT, along the MRI's axes, that cover what both scans show near the focus."""
