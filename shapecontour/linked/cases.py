@@ -8,6 +8,7 @@ from typing import Any
 
 from shapecontour.core.anatomy import density_flags
 from shapecontour.core.checks import require_on_image
+from shapecontour.core.flags import as_flags
 from shapecontour.core.organs import PROSTATE
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError, public, within
@@ -105,7 +106,8 @@ def require_usable(case: LinkedCase, kind: str, reading: Reading) -> None:
                     cause = f"{gland.name} measures {gland.volume_cc:.1f} cc, which no prostate does."
                     raise InputError(cause, "Choose the gland.")
                 densities = density_flags(gland, ct) if ct and scan is ct else ()
-                reading.check_flags(scan.source.name if scan else "its scan", gland.flags, densities)
+                not_t2 = [flag for flag in as_flags(scan.source.notes if scan else ()) if flag.code == "not-t2"]
+                reading.check_flags(scan.source.name if scan else "its scan", gland.flags, densities, not_t2)
         if mri and case.mri_gland and (zone := case.transition_zone):
             inside = zone.region.mask(mri.grid)
             if not inside.any() or case.mri_gland.region.mask(mri.grid)[inside].mean() < LEAST_ZONE_SHARE_IN_GLAND:
