@@ -7,7 +7,7 @@ from functools import partial
 import qt
 from slicer.i18n import tr as _
 
-from shapecontour.distmatch.rules import FIT, RULES
+from shapecontour.distmatch.rules import FIT, RULES, SKIP
 from shapecontour.errors import InputError
 from shapecontour.scene.cases import names_in
 from shapecontour.scene.derived import proposed_rules
@@ -63,12 +63,16 @@ class RulesPart(Part):
         labels = self.parameters.labels
         names = await names_in(planning["ct_structures"], labels, with_empty=True) if planning else []
         asked = {name: rule for name, rule in self.parameters.rules.items() if name in names}
+        if (ticked := self.parameters.structures) and names and not self.parameters.node.GetParameter("rules"):
+            # A scene from before there were rules has the structures that were ticked.
+            asked = {name: FIT if name in ticked else SKIP for name in names}
         try:
             proposed = await proposed_rules(planning, labels, asked) if planning else {}
         except InputError:
             # Training says why, and the table is where a user then settles it.
             proposed = {}
-        self.parameters.rules = asked
+        if asked != self.parameters.rules:
+            self.parameters.rules = asked
         self.fitted = [name for name, rule in (proposed | asked).items() if rule == FIT]
         names = list(dict.fromkeys(names))
         fill_table(self.ui.rules, [_("Structure"), _("Rule")], [[name, ""] for name in names], MOST_ROWS)

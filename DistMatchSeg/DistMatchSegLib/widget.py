@@ -58,7 +58,8 @@ class DistMatchSegWidget(Panel):
         outlines = self.newcomers([node for scan in scans_in(slicer.mrmlScene) for node in drawn_on(scan)])
         for scan in new:
             self._drop_other_patients(scan)
-            if modality_of(scan) == "CT":
+            # A cone-beam scan from a file need not look like Hounsfield units.
+            if modality_of(scan) == "CT" or (parameters.model and not source_of(scan).modality):
                 parameters.ct = scan
         for drawn in sorted(outlines, key=lambda node: source_of(volume_of(node)).date):
             self._take_as_case(drawn, new)

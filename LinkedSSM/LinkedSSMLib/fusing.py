@@ -65,7 +65,7 @@ class Fusing(Part):
             show_flags(self.ui.fusionFlags, flags, UNCHECKED if transform else "", "plain")
         # With a sound result, this step is set-up that is done.
         result = parameters.result
-        if self.changed("is done", (result, bool(flags))):
+        if self.changed("is done", (result, bool(flags))) and (flags or self.ui.nudging.collapsed):
             self.ui.fuseStep.collapsed = bool(result and not flags)
         self._show_overlay(None if stale else transform)
 

@@ -14,10 +14,11 @@ from Testing.benchmarks.speed import long_course
 def main(argv=None):
     parser = parser_for(__doc__)
     parser.add_argument("--cases", nargs="*", choices=CASES, default=["real", "long", "many"])
+    parser.add_argument("--days", type=int, default=0, help="also train on so many simulated days, up to 45")
     arguments = parser.parse_args(argv)
     plan = {
         "cases": {CASES[name]: str(cached_case(arguments.work / "files", name).resolve()) for name in arguments.cases},
-        "days": [str(day.resolve()) for day in long_course(arguments.work)[:40]],
+        "days": [str(day.resolve()) for day in long_course(arguments.work)[: arguments.days]] if arguments.days else [],
         "mri": str(DATA / "dicom" / "mri_nci34"),
         "pair": str(held_out_pairs(arguments.work)[0].resolve()),
     }

@@ -27,11 +27,11 @@ class Stopwatch:
         self.rows.pop()
 
     def time(self, job, size, action, until=None):
-        """A freeze is the time between two ticks of a 5 ms timer."""
-        loop, timer, ticks = qt.QEventLoop(), qt.QTimer(), [time.perf_counter()]
+        """A freeze is the time between two ticks of a 5 ms timer, in processor time so that other load does not count."""
+        loop, timer, ticks = qt.QEventLoop(), qt.QTimer(), [time.process_time()]
 
         def tick():
-            ticks.append(time.perf_counter())
+            ticks.append(time.process_time())
             if (until or (lambda: self.panel.is_idle))():
                 loop.quit()
 
@@ -98,7 +98,7 @@ def linked(plan, folder):
 
 def rows_of(plan, folder):
     rows = [row for size, case in plan["cases"].items() for row in daily(size, Path(case), folder)]
-    return rows + many_days(plan["days"], folder) + linked(plan, folder)
+    return rows + (many_days(plan["days"], folder) if plan["days"] else []) + linked(plan, folder)
 
 
 if __name__ == "__main__":

@@ -61,3 +61,11 @@ def test_a_fusion_and_its_contours_open_as_they_were_and_notice_later_changes(st
     assert logic.review(contours.ct)["Prostate"].volume_cc == pytest.approx(28.3007, abs=0.01)
     chosen.transform.SetAndObserveTransformNodeID(turned[0].GetID())
     assert [flag.code for flag in logic.flags(contours.ct)] == ["out-of-date"]
+
+
+def test_results_that_were_saved_after_their_scan_or_fusion_had_moved_open_as_out_of_date(stored, turned):
+    daily, linked = DailyLogic(stored), LinkedLogic(stored)
+    for node in (daily.parameters.ct, daily.parameters.result, linked.parameters.transform):
+        node.SetAndObserveTransformNodeID(turned[0].GetID())
+    daily.parameters.ct.HardenTransform()
+    assert [logic.flags(logic.parameters.result)[0].code for logic in (daily, linked)] == ["out-of-date"] * 2

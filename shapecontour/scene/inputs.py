@@ -29,6 +29,8 @@ SAME_MM = 0.05
 PROBES_ALONG_AXIS = 6
 SAMPLED_EVERY = 5
 MOST_KEPT = 64
+UNKNOWN: dict[str, Any] = {"content": [], "points": []}
+"""The fingerprint of no scan or fusion."""
 _kept: dict[object, Any] = {}
 
 
@@ -121,7 +123,7 @@ def _of_volume(volume: Node) -> dict[str, Any]:
     """Upright, since Slicer may reverse the order of the slices when it opens a scene."""
     voxels = volume.GetImageData()
     if not (voxels and voxels.GetPointData().GetScalars() and voxels.GetNumberOfScalarComponents() == 1):
-        return {"content": [], "points": []}
+        return UNKNOWN
     image = Image(space.voxels_of(voxels), grid_of(volume)).upright()
     sample = image.values[:, ::SAMPLED_EVERY, ::SAMPLED_EVERY]
     key = (voxels.GetMTime(), voxels.GetPointData().GetScalars().GetMTime(), sample.strides)

@@ -202,6 +202,7 @@ class LinkedLogic(Logic):
             remember(result, "Names", [structure.name for structure in carried.structures])
             link(result, "MRIScan", mri)
             link(result, "Fusion", transform)
+            remember(result, "Fused", True)
             inputs.record(result, made_from)
             result.SetAttribute(RESULT_ATTRIBUTE, self.METHOD)
         return result
@@ -263,7 +264,7 @@ class LinkedLogic(Logic):
     def _changes(self, node: Node) -> list[str]:
         """The panel shows the chosen fusion, so the result beside it must be that fusion's."""
         own, chosen = linked_node(node, "Fusion"), self.parameters.transform
-        if node is self.parameters.result and recall(node, "Scan") != MRI and chosen and chosen is not own:
+        if node is self.parameters.result and recall(node, "Fused") and chosen and chosen is not own:
             return [f"{node.GetName()} was not made with the fusion that is chosen now, {chosen.GetName()}."]
         return []
 

@@ -23,7 +23,10 @@ class Banner:
         patients = dict.fromkeys(patient_title(scan) for scan in scans if scan.patient_id or scan.patient_name)
         dated = [f"{scan.modality} {scan.iso_date}" if scan.iso_date else scan.name for scan in scans]
         whose = " / ".join(patients) or _("No patient name or ID")
-        lines, warnings = [f"{whose}: {', '.join(dated)}" if scans else _("No scan is chosen.")], []
+        if is_out_of_date:
+            # On the same line, since a taller banner would move the control that is being nudged.
+            whose = _("{patient}: result out of date").format(patient=whose)
+        lines, warnings = [whose, ", ".join(dated)] if scans else [_("No scan is chosen.")], []
         ids = {scan.patient_id for scan in scans} - {""}
         if len(ids) > 1:
             warnings.append(_("These scans have different patient IDs."))
@@ -31,6 +34,4 @@ class Banner:
             warnings.append(_("The model is another patient's: {id}.").format(id=model_patient))
         if stranger:
             warnings.append(_("The views show another patient: {patient}.").format(patient=patient_title(stranger)))
-        if is_out_of_date:
-            warnings.append(_("The result is out of date."))
-        show_text(self.label, "\n".join([*lines, *warnings]), "error" if warnings else "plain")
+        show_text(self.label, "\n".join([*lines, *warnings]), "error" if warnings or is_out_of_date else "plain")

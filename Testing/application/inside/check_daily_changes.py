@@ -1,6 +1,7 @@
 """What the daily panel shows once something has changed under a result."""
 
 import shutil
+from pathlib import Path
 
 import dicom_cases
 import numpy as np
@@ -62,7 +63,7 @@ class DailyChanges(DailyTest):
         # The RTSTRUCT has brought its scan with it.
         [case], other = self.parameters.cases, self.parameters.ct
         self.assertIs(volume_of(case["ct_structures"]), case["ct"])
-        self.assertIn("PHANTOM-COURSE-0): CT 2026-03-03", text_of(self.ui.banner))
+        self.assertIn("PHANTOM-COURSE-0)\nCT 2026-03-03", text_of(self.ui.banner))
         self.parameters.cases = [{**case, "ct": other}]
         self.settle()
         self.press(self.panel.training.ui.train)
@@ -160,3 +161,16 @@ class DailyChanges(DailyTest):
         manager.setLayout(own)
         self.visit("Data")
         self.assertEqual(manager.layout, own)
+
+    def test_a_scene_of_format_1_opens_in_both_panels(self):
+        slicer.util.loadScene(str(Path(__file__).parents[2] / "scene" / "stored" / "format-1.mrb"))
+        self.settle()
+        self.assertEqual((self.listed["Prostate"]["cc"].text(), self.ui.days.rowCount), ("31.0", 2))
+        self.assertIn("No flags", self.flags)
+        self.assertTrue(self.panel.correction.ui.clear.enabled and self.panel.correction.ui.place.enabled)
+        slicer.util.selectModule("LinkedSSM")
+        self.panel = slicer.util.getModuleWidget("LinkedSSM")
+        self.settle()
+        self.assertEqual([row["cc"].text() for row in self.listed.values()], ["27.2", "28.3"])
+        self.assertIn("No flags", self.flags)
+        self.assertEqual(self.panel.ui.pairs.rowCount, 12)

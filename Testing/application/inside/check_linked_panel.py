@@ -27,7 +27,7 @@ class LinkedPanel(LinkedTest):
         self.assertGreater(self.logic.review(on_ct)["Prostate"].volume_cc, before.volume_cc + 0.2)
         self.press(self.panel.export.ui.export)
         self.assertEqual(len(list(self.folder.glob("*.dcm"))), 2)
-        self.assertRegex(text_of(self.ui.banner), r"^Phantom, Pair \(.+\): MR")
+        self.assertRegex(text_of(self.ui.banner), r"^Phantom, Pair \(.+\)\nMR")
         self.assert_fits_the_screen(self.panel.export.ui.files)
 
     def test_a_rigid_fusion_is_shown_exported_and_imported_and_carries_the_zones(self):
