@@ -93,6 +93,9 @@ class LinkedSSMWidget(Panel):
     def layout_number(self) -> int | None:
         return SIDE_BY_SIDE if len(self.panes()) > 1 else None
 
+    def prepares_views(self) -> bool:
+        return bool(self.layout_number()) and layout.add_next_view()
+
     def scans(self) -> list[Node]:
         parameters = self.logic.parameters
         return [scan for scan in (parameters.mri, parameters.planning_mri, parameters.ct) if scan]

@@ -27,7 +27,7 @@ class Stopwatch:
         self.rows.pop()
 
     def time(self, job, size, action, until=None):
-        """A freeze is the time between two ticks of a 5 ms timer, in processor time so that other load does not count."""
+        """A freeze is the processor time between two ticks of a 5 ms timer, so other load does not count."""
         loop, timer, ticks = qt.QEventLoop(), qt.QTimer(), [time.process_time()]
 
         def tick():

@@ -32,6 +32,8 @@ from shapecontour.widgets.runner import Runner
 from shapecontour.widgets.stage import Stage, Subject
 from shapecontour.widgets.views import Pane
 
+REFRESH_MILLISECONDS = 10
+"""Long enough for the window to answer between a change and the refresh that it brings."""
 DEEPEST_INPUT = 2
 """A result is made from a fusion, and that from scans."""
 
@@ -83,6 +85,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def layout_number(self) -> int | None:
         """None if the user's own layout will do."""
         return None
+
+    def prepares_views(self) -> bool:
+        """Take a step toward that layout, and say whether there was one to take."""
+        return False
 
     def scans(self) -> list[Node]:
         """Those that the banner names."""
@@ -138,7 +144,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.runner.cancel()
 
     def refresh_soon(self, *event: object) -> None:
-        self._refresher.start(0)
+        self._refresher.start(REFRESH_MILLISECONDS)
 
     def refresh(self) -> None:
         scene = slicer.mrmlScene
@@ -148,6 +154,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if not self.runner.busy:
             self.pick_inputs()
             drop_unused_surfaces(scene)
+        if self.prepares_views():
+            self.refresh_soon()
+            return
         parameters, reviewed = self.logic.parameters, self.reviewed()
         results = [result for result, _reference in reviewed]
         references = [reference for _result, reference in reviewed if parameters.show_reference]

@@ -72,13 +72,16 @@ class Pane:
     def look_at(self, point: np.ndarray, size: float = 0.0) -> None:
         """Centre the slices on a point of the scan and, given a `size`, zoom until that many millimetres fit."""
         for logic in self.slice_logics():
-            view = logic.GetSliceNode()
+            if not (view := logic.GetSliceNode()).IsMappedInLayout():
+                continue
+            was_modifying = view.StartModify()
             view.JumpSliceByCentering(*in_world(point, self.volume))
             if size:
                 width, height, depth = view.GetFieldOfView()
                 scale = max(size, NARROWEST_VIEW_MM) / min(width, height)
                 view.SetFieldOfView(width * scale, height * scale, depth)
             logic.SnapSliceOffsetToIJK()
+            view.EndModify(was_modifying)
 
     def frame(self, meshes: Sequence[Mesh]) -> None:
         """Cut through the first of these surfaces of the scan, with all of them in sight."""
