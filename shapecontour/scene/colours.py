@@ -8,11 +8,11 @@ import numpy as np
 
 from shapecontour.scene.nodes import Node
 
-# Okabe and Ito's colours for colour-blind readers, and some lighter ones.
+# Mostly Okabe and Ito's colours for colour-blind readers.
 SPARE = np.array(
     [
-        *([86, 180, 233], [0, 200, 140], [240, 228, 66], [230, 159, 0], [204, 121, 167], [40, 110, 255]),
-        *([255, 80, 30], [150, 255, 255], [255, 80, 255], [170, 255, 120]),
+        *([40, 110, 255], [86, 180, 233], [0, 200, 140], [240, 228, 66], [230, 159, 0], [204, 121, 167]),
+        *([150, 255, 255], [255, 80, 255], [170, 255, 120]),
     ]
 )
 LEAST_DIFFERENCE = 60.0
@@ -25,13 +25,15 @@ RED_GREEN_BLIND = np.array([[0.37, 0.86, -0.23], [0.28, 0.67, 0.05], [-0.01, 0.0
 
 def told_apart(colours: Sequence[Sequence[float]]) -> list[tuple[int, ...]]:
     """Each colour, from 0 to 255, as it is; or a spare one if it is grey, dark or too like an earlier one."""
-    shown = np.empty((0, 3))
-    for colour in np.reshape(colours, (-1, 3)):
-        spare = max(SPARE, key=lambda each: _difference(each, shown))
-        is_clear = _difference(colour, shown) >= min(LEAST_DIFFERENCE, _difference(spare, shown))
+    own, shown = np.reshape(colours, (-1, 3)), dict[int, np.ndarray]()
+    for position, colour in enumerate(own):
         stands_out = np.ptp(colour) >= LEAST_CHROMA and colour @ LUMA >= LEAST_LUMA
-        shown = np.vstack([shown, colour if is_clear and stands_out else spare])
-    return [tuple(colour) for colour in np.rint(shown).astype(int).tolist()]
+        if stands_out and _difference(colour, list(shown.values())) >= LEAST_DIFFERENCE:
+            shown[position] = colour
+    for position in sorted(set(range(len(own))) - set(shown)):
+        # The first that is clear of the others, or else the clearest.
+        shown[position] = max(SPARE, key=lambda spare: min(_difference(spare, list(shown.values())), LEAST_DIFFERENCE))
+    return [tuple(np.rint(shown[position]).astype(int).tolist()) for position in range(len(own))]
 
 
 def colours_of(segmentation: Node) -> dict[str, tuple[int, ...]]:
@@ -48,6 +50,7 @@ def show_apart(segmentation: Node) -> None:
             display.SetSegmentOverrideColor(key, *shown)
 
 
-def _difference(colour: np.ndarray, others: np.ndarray) -> float:
-    steps = others - colour
-    return float(np.linalg.norm([steps, steps @ RED_GREEN_BLIND.T], axis=2).min(initial=np.inf))
+def _difference(colour: np.ndarray, others: Sequence[np.ndarray]) -> float:
+    """To the nearest of the others: the geometric mean of what a normal and a red-green blind eye see."""
+    steps = np.reshape(others, (-1, 3)) - colour
+    return float(np.sqrt(np.linalg.norm([steps, steps @ RED_GREEN_BLIND.T], axis=2).prod(0)).min(initial=np.inf))

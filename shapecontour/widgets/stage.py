@@ -10,6 +10,7 @@ import slicer
 
 from shapecontour.core.organs import PROSTATE, colour_of
 from shapecontour.core.structure import Structure
+from shapecontour.distmatch.rules import SKIP
 from shapecontour.geometry.contours import Contours
 from shapecontour.geometry.region import Region
 from shapecontour.scene.colours import show_apart, told_apart
@@ -119,7 +120,8 @@ class Stage:
         return by_pane
 
     def colour_for(self, name: str) -> Sequence[int]:
-        known = summary_of(self._subject.model).get("structures", []) if self._subject.model else []
+        summary = summary_of(self._subject.model) if self._subject.model else {}
+        known = [each for key in ("structures", "carried") for each in summary.get(key, []) if each.get("rule") != SKIP]
         styles = [Structure(each["name"], Contours.empty(), each["colour"]) for each in known]
         colours = told_apart([colour_of(style, position) for position, style in enumerate(styles)])
         by_name = {style.name: colour for style, colour in zip(styles, colours, strict=True)}

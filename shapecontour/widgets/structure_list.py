@@ -70,7 +70,7 @@ class StructureList:
             name, mark = table.item(row, 0), table.item(row, len(columns) - 1)
             name.setData(qt.Qt.DecorationRole, qt.QColor(*colours[entry.result].get(entry.key, (0, 0, 0))))
             name.setCheckState(qt.Qt.Checked if entry.is_visible else qt.Qt.Unchecked)
-            mark.setFlags(qt.Qt.ItemIsEnabled | qt.Qt.ItemIsSelectable)
+            mark.setFlags(qt.Qt.ItemIsEnabled)
             mark.setCheckState(qt.Qt.Checked if entry.finding.is_reviewed else qt.Qt.Unchecked)
         table.blockSignals(was_blocked)
 
