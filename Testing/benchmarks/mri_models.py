@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from shapecontour import linked
-from shapecontour.cli.report import run_with_bar
+from shapecontour.core.progress import run_steps
 from shapecontour.io.cohort import CohortRow
 from shapecontour.phantom.pair import PhantomPair
 from shapecontour.unet.network import GLAND, Networks
@@ -63,15 +63,15 @@ def trained(cases, learn):
 
 
 def quickly(zoned):
-    return run_with_bar(learn_networks(zoned, QUICK))
+    return run_steps(learn_networks(zoned, QUICK))
 
 
 def thoroughly(zoned):
     """The gland alone, then with its zones; the mean of those two's weights; and a short round to settle that."""
-    first = run_with_bar(learn_networks([(scan, gland, None) for scan, gland, _ in zoned], THOROUGH))
-    second = run_with_bar(learn_networks(zoned, WITH_ZONES, first))
+    first = run_steps(learn_networks([(scan, gland, None) for scan, gland, _ in zoned], THOROUGH))
+    second = run_steps(learn_networks(zoned, WITH_ZONES, first))
     mean = Networks(_mean(first.search, second.search), _mean(first.close_up, second.close_up))
-    return run_with_bar(learn_networks(zoned, ADAPTING, mean))
+    return run_steps(learn_networks(zoned, ADAPTING, mean))
 
 
 def _mean(first, second):
