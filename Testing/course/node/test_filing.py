@@ -125,3 +125,22 @@ def test_a_day_that_meets_a_full_disk_is_filed_once_there_is_room(site, patient,
         eventually(lambda: site.codes() == [("CT", "failed")])
     site.emptied()
     assert len(sc.course.read(course).days) == 1
+
+
+def test_of_two_doses_or_two_structure_sets_none_is_chosen_without_a_person(site, patient):
+    course, frame = site.with_course(patient), sc.course.read(patient.course).plan.frame_of_reference
+    other = rewritten([patient.dose, patient.plan], site.folder / "other", salt="other", FrameOfReferenceUID=frame)
+    planning = rewritten([*patient.scans[0][:5], patient.structures[0]], site.folder / "b", PatientID="B")
+    revised = rewritten(planning[-1:], site.folder / "revised", SOPInstanceUID="1.2.3.4.5")
+    site.start()
+    site.send(patient.dose, patient.plan, *other, *planning, *revised)
+    held = site.settled()
+    assert [row["code"] for row in held if row["kind"] == "RTSTRUCT"] == ["several-plans"] * 2
+    doses = [row for row in held if row["kind"] == "RTDOSE"]
+    assert [row["code"] for row in doses] == ["another-dose"] * 2
+
+    chosen = sc.dose.read_dose(doses[0]["folder"]).plan_uid
+    node.release(site.courses, doses[0]["id"])
+    eventually(lambda: len(site.held()) == len(held) - 2)
+    assert sc.course.read(course).plan.plan_uid == chosen
+    assert ("RTDOSE", "another-dose") in site.codes()

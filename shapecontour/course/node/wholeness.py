@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -83,9 +84,9 @@ def require_organs_within(course: Course, image: Image, stack: Stack) -> Steps[N
     counts = slice_counts(course, course.days, stack.frames[0].file)
     length = float(np.ptp(stack.heights) + stack.grid.spacing[0])
     is_short = length < SHORTEST_USUAL_MM or len(stack.frames) < min(counts, default=0)
-    model = distmatch.load_model(course.path(course.model))
+    fitted_alone = replace(distmatch.load_model(course.path(course.model)), plan=())
     try:
-        placed = yield from distmatch.segment.steps(image, model, "mean", allow_different_patient=True)
+        placed = yield from distmatch.segment.steps(image, fitted_alone, "mean", allow_different_patient=True)
     except InputError as error:
         if is_short:
             raise incomplete(f"It is {length:.0f} mm long. {error.cause}") from error

@@ -24,11 +24,12 @@ from shapecontour.course.node.holds import (
     refusal,
     system_error_behind,
 )
-from shapecontour.course.node.inbox import DOSE, PLAN, REGISTRATION, SCAN, STRUCTURES, Entry
+from shapecontour.course.node.inbox import DOSE, PLAN, REGISTRATION, SCAN, STRUCTURES, Arrival, Entry
 from shapecontour.course.node.office import RECEIVED, Office
 from shapecontour.course.node.patients import Patient, Register, patients_of
 from shapecontour.course.record import RECORD, Course
 from shapecontour.errors import InputError
+from shapecontour.io.dicom.headers import headers_in
 
 REPORT, ATTEMPTS = "report.html", ".attempts"
 SETTLE_SECONDS = 1.0
@@ -68,6 +69,7 @@ class Worker:
         while not self._stopping.is_set():
             try:
                 if not (self._file_one() or self._renew_one_report()):
+                    self._read_ahead()
                     self._stopping.wait(POLL_SECONDS)
                 backoff = Backoff()
             except _Interrupted:
@@ -75,6 +77,13 @@ class Worker:
             except Exception as error:  # Such as a drive that has gone for a while.
                 log.error("The courses cannot be read: %s.", fault_of(error))
                 self._stopping.wait((backoff := backoff.after_failure()).seconds)
+
+    def _read_ahead(self) -> None:
+        """Headers are cached, so reading them while a series settles takes that time off the wait for its contours."""
+        for entry in self._office.inbox.entries():
+            if entry.arrival is not Arrival.OPEN and entry.quiet_seconds < SETTLE_SECONDS:
+                with suppress(InputError):
+                    headers_in(entry.folder)
 
     def _patients_due(self) -> list[tuple[str, Patient]]:
         """Those for whom something has changed, starting with the one who has waited longest."""
