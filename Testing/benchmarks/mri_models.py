@@ -9,16 +9,16 @@ from shapecontour import linked
 from shapecontour.core.progress import run_steps
 from shapecontour.io.cohort import CohortRow
 from shapecontour.phantom.pair import PhantomPair
-from shapecontour.unet.network import GLAND, Networks
-from shapecontour.unet.training import ADAPTING, learn_networks
+from shapecontour.unet.network import with_outputs
+from shapecontour.unet.training import learn_networks
 from Testing.benchmarks.common import DATA
 
 FOLDS = 5
 PHANTOM_SEED = 1000
 # The shipped model is trained once, so it can take longer than a user's own.
 THOROUGH = linked.Recipe(close_up_widths=(16, 32, 48, 64), close_up_steps=8000)
-WITH_ZONES = linked.Recipe(search_steps=800, close_up_steps=6000, pace=0.5)
-QUICK = replace(THOROUGH, search_steps=800, close_up_steps=2200)
+WITH_ZONES = linked.Recipe(search_steps=0, close_up_steps=0, zone_steps=6000, pace=0.5)
+QUICK = replace(THOROUGH, search_steps=800, close_up_steps=0, zone_steps=2200)
 
 
 @cache
@@ -63,22 +63,14 @@ def trained(cases, learn):
 
 
 def quickly(zoned):
-    return run_steps(learn_networks(zoned, QUICK))
+    """One briefly trained network serves for both the gland and its zones."""
+    networks = run_steps(learn_networks(zoned, QUICK))
+    return replace(networks, close_up=with_outputs(networks.zones, 1))
 
 
 def thoroughly(zoned):
-    """The gland alone, then with its zones; the mean of those two's weights; and a short round to settle that."""
-    first = run_steps(learn_networks([(scan, gland, None) for scan, gland, _ in zoned], THOROUGH))
-    second = run_steps(learn_networks(zoned, WITH_ZONES, first))
-    mean = Networks(_mean(first.search, second.search), _mean(first.close_up, second.close_up))
-    return run_steps(learn_networks(zoned, ADAPTING, mean))
-
-
-def _mean(first, second):
-    mean = {name: (first[name] + array) / 2 for name, array in second.items()}
-    for name in ("head", "head.bias"):
-        mean[name][..., GLAND + 1 :] = second[name][..., GLAND + 1 :]
-    return mean
+    gland = run_steps(learn_networks([(scan, outline, None) for scan, outline, _ in zoned], THOROUGH))
+    return run_steps(learn_networks(zoned, WITH_ZONES, gland))
 
 
 def main(argv=None):

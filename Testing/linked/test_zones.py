@@ -14,7 +14,7 @@ from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.volumes import write_volume
 
 NAMES = ["Prostate", "Prostate_PZ", "Prostate_TZ"]
-BRIEFLY = linked.Recipe((4,), 2, (4,), 2)
+BRIEFLY = linked.Recipe((4,), 2, (4,), 2, 2)
 
 
 @pytest.fixture(scope="module")
@@ -118,5 +118,6 @@ def test_a_large_cohort_adapts_the_shipped_networks_and_keeps_their_zones(cases,
     model = linked.train(cases[:3], "mri", recipe=linked.Recipe(search_steps=5, close_up_steps=10, pace=0.2))
     assert not model.borrowed_appearance
     assert not np.array_equal(model.networks.close_up["head"], shipped.networks.close_up["head"])
+    assert np.array_equal(model.networks.zones["head"], shipped.networks.zones["head"])
     adapted = linked.segment(patient.mri, model=model, zones=True)
     assert all(dice(adapted.to_numpy(name), zoned.on_mri.to_numpy(name)) > 0.8 for name in NAMES)

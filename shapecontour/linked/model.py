@@ -54,7 +54,7 @@ class LinkedModel:
 
     @property
     def has_zones(self) -> bool:
-        return self.networks is not None and self.networks.has_zones
+        return self.networks is not None and self.networks.zones is not None
 
     @property
     def explained(self) -> np.ndarray:
@@ -106,7 +106,7 @@ class LinkedModel:
                 f"{name}/axes": basis.grid.axes,
             }
         for role, weights in vars(self.networks).items() if self.networks else ():
-            arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in weights.items()}
+            arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in (weights or {}).items()}
         details = self.summary() | {"size_slope": self.shapes.size_slope, "offset_mm": densities.offset_mm}
         write_model_file(ModelFile(METHOD, details, arrays), Path(path), overwrite)
 

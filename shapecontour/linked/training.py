@@ -12,15 +12,11 @@ from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.errors import InputError, within
 from shapecontour.fusion.pipeline import fused_by_default
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.levelset import LevelSet
 from shapecontour.geometry.region import Region
 from shapecontour.linked.cases import LinkedCase
 from shapecontour.linked.intensity import Densities, Neighbourhood
 from shapecontour.linked.model import MODALITIES, LinkedModel, load_model
 from shapecontour.linked.shapes import Aligned, ShapeModel
-from shapecontour.linked.zones import peripheral_log_odds
-from shapecontour.unet.network import Networks
-from shapecontour.unet.prediction import predict
 from shapecontour.unet.training import Recipe, learn_networks
 
 FEWEST_SCANS_TO_ADAPT = 20
@@ -42,7 +38,12 @@ def trained(
     densities = _densities(scans, fitted_on)
     networks = source.networks if source else None
     if learns:
-        networks = yield from portion(_networks(cases, recipe, networks), shapes_end, 1.0)
+        zoned = [
+            (case.mri, case.mri_gland.region, case.transition_zone.region if case.transition_zone else None)
+            for case in cases
+            if case.mri and case.mri_gland
+        ]
+        networks = yield from portion(learn_networks(zoned, recipe, networks), shapes_end, 1.0)
     is_borrowed = source is not None and not learns
     return LinkedModel(kind, shapes, densities, networks, len(cases), len(scans), is_borrowed, flags)
 
@@ -66,19 +67,6 @@ def _appearance_source(appearance: str | LinkedModel, scan_count: int) -> tuple[
     if appearance == "auto":
         appearance = "shipped" if scan_count < FEWEST_SCANS_TO_ADAPT else "adapted"
     return None if appearance == "own" else load_model(), appearance != "shipped"
-
-
-def _networks(cases: Sequence[LinkedCase], recipe: Recipe | None, start: Networks | None) -> Steps[Networks]:
-    """Where no zones were drawn, the networks' own from before stand in, so that they are not forgotten."""
-    scans = []
-    for case in cases:
-        if case.mri and case.mri_gland:
-            transition = case.transition_zone.region if case.transition_zone else None
-            if transition is None and start and start.has_zones:
-                prediction = yield from portion(predict(start, case.mri, case.mri_gland.centroid), 0.0, 0.0)
-                transition = LevelSet(peripheral_log_odds(prediction))
-            scans.append((case.mri, case.mri_gland.region, transition))
-    return (yield from learn_networks(scans, recipe, start))
 
 
 def _shape_model(cases: Sequence[LinkedCase], kind: str) -> Steps[tuple[ShapeModel, tuple[Flag, ...]]]:

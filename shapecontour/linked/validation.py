@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from shapecontour.io.model_layout import Layout, require, require_grid, require_
 from shapecontour.linked.intensity import PERCENTILES
 from shapecontour.linked.shapes import CT, FARTHEST_MM, MRI
 from shapecontour.unet import views
-from shapecontour.unet.network import POOLS, Networks, initial_weights, with_outputs
+from shapecontour.unet.network import POOLS, initial_weights, with_outputs
+from shapecontour.unet.storage import arrays_under, roles_in
 
 LAYOUTS = {
     "explained": Layout("mode", 0, 1.001),
@@ -40,16 +40,16 @@ def require_sound(details: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
             require_grid(grid, 0.5, 10)
             require(np.abs(grid.centre).max() < 1, "the template is off centre")
             require(mean.min() < mean[0, 0, 0] > 0, "the mean is no solid")
-    for prefix in (f"{role.name}/" for role in fields(Networks) if f"{MRI}/mean" in arrays):
-        _require_network({name.removeprefix(prefix): one for name, one in arrays.items() if name.startswith(prefix)})
+    for role in roles_in(arrays) if f"{MRI}/mean" in arrays else ():
+        _require_network(arrays_under(role, arrays), 2 if role == "zones" else 1)
 
 
-def _require_network(weights: Mapping[str, np.ndarray]) -> None:
+def _require_network(weights: Mapping[str, np.ndarray], outputs: int) -> None:
     kernels = [weights[name] for level in range(len(POOLS)) if (name := f"encode{level}.within") in weights]
     widths = [kernel.shape[-1] for kernel in kernels]
     require(min(widths) > 0 and all(one.shape == (3, 3, *[one.shape[-1]] * 2) for one in kernels), "a layer's width")
     expected = initial_weights(views.CHANNELS, widths, np.random.default_rng(0))
-    expected = with_outputs(expected, 2 if weights["head.bias"].shape == (2,) else 1)
+    expected = with_outputs(expected, outputs)
     require(weights.keys() == expected.keys(), "the layers")
     for name, array in weights.items():
         require(array.shape == expected[name].shape and array.dtype.kind == "f" and np.abs(array).max() < 100, name)

@@ -54,7 +54,7 @@ class Example:
 
     def downsample(self, spacing: np.ndarray) -> Example:
         distance = self.scan.with_values(self.distance).downsample(spacing, excess=0.01).values
-        return replace(self, scan=self.scan.downsample(spacing, excess=0.01), distance=distance, zone_distance=None)
+        return replace(self, scan=self.scan.downsample(spacing, excess=0.01), distance=distance)
 
 
 def _distance_in_slices(mask: np.ndarray, grid: Grid, box: tuple[slice, ...]) -> np.ndarray:

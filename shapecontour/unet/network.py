@@ -25,10 +25,8 @@ GLAND, TRANSITION = 0, 1
 class Networks:
     search: Weights
     close_up: Weights
-
-    @property
-    def has_zones(self) -> bool:
-        return len(self.close_up["head.bias"]) > TRANSITION
+    zones: Weights | None = None
+    """A second close-up network, with both outputs. Only its zones are used, so the gland is the same without them."""
 
 
 def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generator) -> dict[str, np.ndarray]:

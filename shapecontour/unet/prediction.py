@@ -43,7 +43,7 @@ class Prediction:
     reversal: float
     """How much more confident the close-up is of the gland with front and back exchanged. Normally it is negative."""
     transition: np.ndarray | None
-    """The log odds of "in the transition zone, if in the gland", from networks that have learned the zones."""
+    """The log odds of "in the transition zone, if in the gland", if the zones were asked for."""
 
     @property
     def log_odds(self) -> Image:
@@ -62,7 +62,7 @@ def fits_networks(scan: Grid) -> bool:
     )
 
 
-def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Prediction]:
+def predict(networks: Networks, mri: Image, centre: np.ndarray | None, zones: bool = False) -> Steps[Prediction]:
     """Find the gland, near `centre` if one is given, and run the close-up network on it."""
     yield Progress("Finding the gland", 0.0)
     scan = views.without_padding(views.prepared(mri))
@@ -80,21 +80,24 @@ def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[
 
     grid = views.output_grid(views.close_up_grid(scan.grid, gland))
     grid = grid.crop(views.shared_box(grid, scan.grid))
-    outputs = []
+    outputs, transitions = [], []
     for done, (zoom, shift) in enumerate(VIEWS):
         yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
         view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
         view = replace(view, origin=view.origin + shift * view.axes[0])
         answers = _log_odds(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
         plain, mirrored, *back_to_front = (
-            [Image(output, views.output_grid(view)).resampled(grid).values for output in answer] for answer in answers
+            Image(answer[GLAND], views.output_grid(view)).resampled(grid).values for answer in answers
         )
         outputs += [plain, mirrored]
+        if zones and networks.zones:
+            transition = _log_odds(networks.zones, scan, view)[:, TRANSITION].mean(0)
+            transitions.append(Image(transition, views.output_grid(view)).resampled(grid).values)
         if back_to_front:
-            reversal = _confidence(back_to_front[0][GLAND]) - _confidence(plain[GLAND])
-    inside = np.array(outputs)[:, GLAND]
+            reversal = _confidence(back_to_front[0]) - _confidence(plain)
+    inside = np.array(outputs)
     inside = np.where(_bladder(Image(inside.mean(0), grid), gland.centre), -np.abs(inside), inside)
-    transition = np.mean(outputs, 0)[TRANSITION] if networks.has_zones else None
+    transition = np.mean(transitions, 0) if transitions else None
     return Prediction(inside, search.resampled(grid).values, grid, reversal, transition)
 
 

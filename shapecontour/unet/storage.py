@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +19,16 @@ def shipped_networks() -> Networks:
 
 
 def networks_in(arrays: Mapping[str, np.ndarray]) -> Networks:
-    roles = [arrays_under(role.name, arrays) for role in fields(Networks)]
+    roles = [arrays_under(role, arrays) for role in roles_in(arrays)]
     for weights in roles:
         # One tiny run shows that every layer is there and fits the next.
         ForwardPass(weights, np.zeros((*INPUT_MULTIPLE, views.CHANNELS), np.float32))
     return Networks(*roles)
+
+
+def roles_in(arrays: Mapping[str, np.ndarray]) -> list[str]:
+    """The networks that the arrays must hold, in the order of `Networks`."""
+    return ["search", "close_up", *(["zones"] if any(name.startswith("zones/") for name in arrays) else [])]
 
 
 def arrays_under(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,9 +1,9 @@
-"""Training the two networks."""
+"""Training the networks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -25,41 +25,44 @@ class Recipe:
     search_steps: int = 1600
     close_up_widths: tuple[int, ...] = (12, 28, 48, 64)
     close_up_steps: int = 2800
+    zone_steps: int = 1500
     pace: float = 1.0
     """A factor on the learning rate."""
 
 
 # Trained weights take small steps, so that they keep what they know.
-ADAPTING = Recipe(search_steps=400, close_up_steps=1000, pace=0.2)
+ADAPTING = Recipe(search_steps=400, close_up_steps=1000, zone_steps=1000, pace=0.2)
 
 
 def learn_networks(
     scans: Sequence[tuple[Image, Region, Region | None]], recipe: Recipe | None, start: Networks | None = None
 ) -> Steps[Networks]:
-    """Train on scans, each with its gland and perhaps its transition zone, from the weights of `start` or anew."""
+    """Train on scans, each with its gland and perhaps its transition zone, from the weights of `start` or anew.
+
+    If no scan has a zone, the start's network for zones is kept as it is. A new one starts from the close-up's weights.
+    """
     recipe = recipe or (ADAPTING if start else Recipe())
-    coarse, fine = [], []
+    examples = []
     for done, outlined in enumerate(scans):
         yield Progress("Preparing the scans", 0.02 * done / len(scans))
-        fine.append(Example.of(*outlined))
-        coarse.append(fine[-1].downsample(views.SEARCH_SPACING))
-    search = _learn(
-        "Learning to find the gland",
-        coarse,
-        augmentation.search_sample,
-        start.search if start else recipe.search_widths,
-        recipe.search_steps,
-        recipe.pace,
-    )
-    close_up = _learn(
-        "Learning the gland's edge",
-        fine,
-        augmentation.close_up_sample,
-        start.close_up if start else recipe.close_up_widths,
-        recipe.close_up_steps,
-        recipe.pace,
-    )
-    return Networks((yield from portion(search, 0.02, 0.16)), (yield from portion(close_up, 0.16, 1.0)))
+        examples.append(Example.of(*outlined))
+    fine = [replace(example, zone_distance=None) for example in examples]
+    coarse = [example.downsample(views.SEARCH_SPACING) for example in fine]
+    has_zones = any(zone is not None for _, _, zone in scans)
+    gland_end, pace = 0.65 if has_zones else 1.0, recipe.pace
+
+    first = start.search if start else recipe.search_widths
+    steps = _learn("Learning to find the gland", coarse, augmentation.search_sample, first, recipe.search_steps, pace)
+    search = yield from portion(steps, 0.02, 0.16)
+    first = start.close_up if start else recipe.close_up_widths
+    steps = _learn("Learning the gland's edge", fine, augmentation.close_up_sample, first, recipe.close_up_steps, pace)
+    close_up = yield from portion(steps, 0.16, gland_end)
+    zones = start.zones if start else None
+    if has_zones:
+        first = zones or close_up
+        steps = _learn("Learning the zones", examples, augmentation.close_up_sample, first, recipe.zone_steps, pace)
+        zones = yield from portion(steps, gland_end, 1.0)
+    return Networks(search, close_up, zones)
 
 
 def _learn(
