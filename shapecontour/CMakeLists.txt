@@ -65,6 +65,7 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/body.py
   distmatch/bone.py
   distmatch/cases.py
+  distmatch/consensus.py
   distmatch/day.py
   distmatch/deformation.py
   distmatch/demo.py
@@ -224,6 +225,7 @@ set(MODULE_PYTHON_SCRIPTS
   linked/validation.py
   linked/zones.py
   phantom/__init__.py
+  phantom/cone_beam.py
   phantom/course.py
   phantom/dose.py
   phantom/pair.py

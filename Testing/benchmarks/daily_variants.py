@@ -141,12 +141,26 @@ def noisy(case, rng, hu, blur=0.0):
     return repainted(case, case.image.values + hu * noise / noise.std())
 
 
-def cone_beam(case, rng):
-    x, y, z = (
-        along - middle for along, middle in zip(coordinates(case.image.grid), case.image.grid.centre, strict=True)
-    )
-    cupping = 70 * ((x / 140) ** 2 + (y / 110) ** 2) + rng.uniform(-0.25, 0.25) * x + rng.uniform(-0.2, 0.2) * z
-    return noisy(repainted(case, rng.uniform(0.85, 1) * case.image.values + cupping + rng.uniform(-90, 10)), rng, 18)
+def padded(case, radius, below, above, value):
+    """Only a cylinder about the prostate is scanned, and the rest is `value`."""
+    centre = case.structures[PROSTATE].region.centroid
+    x, y, z = (along - middle for along, middle in zip(coordinates(case.image.grid), centre, strict=True))
+    seen = (np.hypot(x, y) < radius) & (z >= below) & (z <= above)
+    return Case(case.image.with_values(np.where(seen, case.image.values, np.int16(value))), case.structures)
+
+
+def bent_grey_scale(case):
+    """Unsigned values that rise ever more slowly, as a detector that saturates would give."""
+    return repainted(case, 700 * (np.maximum(case.image.values + 1000, 0) / np.float32(1000)) ** 0.7)
+
+
+def crescent(case, rng):
+    """A bright and a dark arc through the organs, as a sagging bow-tie filter leaves, and bands along the slices."""
+    centre = case.structures[PROSTATE].region.centroid + rng.uniform(-15, 15, 3)
+    x, y, z = (along - middle for along, middle in zip(coordinates(case.image.grid), centre, strict=True))
+    radius = np.hypot(x, y) + 0.01
+    arcs = 60 * np.exp(-(((radius - 40) / 10) ** 2)) * (x + y) / radius
+    return repainted(case, case.image.values + (arcs + 20 * np.sin(z / 7)) * (case.image.values > -900))
 
 
 def mirrored(case, axis):
@@ -172,7 +186,12 @@ HARD = {
     "1 mm slices": lambda case, rng, _: resliced(case, 1.0, rng),
     "5 mm slices": lambda case, rng, _: resliced(case, 5.0, rng),
     "Short scan, 90 mm": lambda case, *_: cropped(case, -40, 50),
-    "Cone-beam shading": lambda case, rng, _: cone_beam(case, rng),
+    "Short scan, padded with -1000": lambda case, *_: padded(case, 999, -40, 50, -1000),
+    "Field of view of 200 mm, padded with 0": lambda case, *_: padded(case, 100, -999, 999, 0),
+    "Field of view of 260 mm, padded with -3024": lambda case, *_: padded(case, 130, -999, 999, -3024),
+    "Unsigned, bent grey scale": lambda case, *_: bent_grey_scale(case),
+    "Crescents of 60 HU, and bands": lambda case, rng, _: crescent(case, rng),
+    "60 HU more noise": lambda case, rng, _: noisy(case, rng, 60),
 }
 CORRUPTED = {
     "Two implants, heavy streaks": lambda case, rng, _: hip_implant(case, rng, (-1, 1), 900),

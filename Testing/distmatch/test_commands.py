@@ -17,6 +17,8 @@ ORGANS = ("prostata", "RettoAno", "vescica")
 def test_the_demo_and_the_commands_that_follow_it(command, tmp_path):
     report = command("demo", "--out", tmp_path)
     assert all(row["dice"] > 0.96 > row["unfitted_dice"] for row in report["structures"].values())
+    assert all(row["dice"] > 0.94 > row["unfitted_dice"] for row in report["cone_beam"]["structures"].values())
+    assert report["cone_beam"]["flags"] == []
     assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG")
     assert "already exists" in command("demo", "--out", tmp_path)["error"]
 

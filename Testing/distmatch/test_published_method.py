@@ -35,7 +35,7 @@ def test_the_surface_integral_matches_finite_differences():
 
     def cost(move):
         return histograms.cdf_distance(
-            histograms.histogram_inside(bins, mesh.with_vertices(mesh.vertices + move)), wanted
+            histograms.without_gas(histograms.histogram_inside(bins, mesh.with_vertices(mesh.vertices + move))), wanted
         )
 
     differences = [(cost(0.5 * mode) - cost(-0.5 * mode)) for mode in modes]

@@ -24,15 +24,18 @@ def _demo(arguments: argparse.Namespace) -> Report:
     from shapecontour.distmatch.demo import TRAINING_DAYS
 
     report = run_demo(arguments.out, arguments.overwrite, progress=arguments.progress)
-    rows = [["Structure", "Dice", "Dice without fitting", "Mean distance (mm)"]]
+    days = {"CT": report, "Cone-beam": report["cone_beam"]}
+    rows = [["Scan", "Structure", "Dice", "Dice without fitting", "Mean distance (mm)"]]
     rows += [
-        [name, f"{row['dice']:.3f}", f"{row['unfitted_dice']:.3f}", f"{row['mean_surface_distance_mm']:.2f}"]
-        for name, row in report["structures"].items()
+        [scan, name, f"{row['dice']:.3f}", f"{row['unfitted_dice']:.3f}", f"{row['mean_surface_distance_mm']:.2f}"]
+        for scan, day in days.items()
+        for name, row in day["structures"].items()
     ]
+    seconds = sum(day["seconds"] for day in days.values())
     lines = [
-        f"Trained on {TRAINING_DAYS} days of a simulated phantom and contoured a new day in {report['seconds']:.1f} s.",
+        f"Trained on {TRAINING_DAYS} days of a simulated phantom and contoured two new days in {seconds:.1f} s.",
         table(rows),
-        flag_lines(report["flags"]),
+        flag_lines([flag for day in days.values() for flag in day["flags"]]),
         *(f"Wrote {path}" for path in report["files"].values()),
     ]
     return Report(report, "\n".join([*lines, f"The course's report: {report['verdict']}"]))

@@ -19,23 +19,23 @@ from shapecontour.distmatch.motion import above_canal
 from shapecontour.distmatch.patches import DEPTHS, SCALES
 from shapecontour.distmatch.template import Template
 
-ASSUMED_SPREAD_HU = 5.0
+ASSUMED_SPREAD_HU = 4.0
 ASSUMED_SLIP_MM = 0.35
 ASSUMED_DAYS = 3
 """How many days' worth of evidence the assumed spread counts for beside the spread seen in training."""
-RECTAL_WALL_MM, STOOL_SPREAD_HU = 3.5, 40.0
-BOWEL_HU, BOWEL_SPREAD_HU = 20.0, 25.0
+PLAIN_SHARE = 0.4
+"""Noise is measured on this share of the patches, those that vary least."""
+RECTAL_WALL_MM, STOOL_SPREAD_HU = 3.5, 55.0
+BOWEL_HU, BOWEL_SPREAD_HU = 20.0, 20.0
 FAT_SPREAD_HU = 20.0
 """Of the outermost patch on fat, since a layer of fat is often thin."""
 EDGE_MM = 1.2
 """The blur of the sharpest edge that a CT shows."""
-CAVITY_SPREAD_HU = 80.0
-CAVITY_BONE_MM = 8.0
-CAVITY_FLOOR_MM = 5.0
-"""Bowel reaches down to this far below the bladder's centre, and to within `CAVITY_BONE_MM` of bone."""
-UNCHANGED_ODDS = 1.0
-FAT_ODDS = 3.0
-"""That the dome's surroundings look as in training, or are fat, against their being bowel."""
+CAVITY_SPREAD_HU = 150.0
+CAVITY_BONE_MM = 11.0
+"""Bowel reaches down to the level of the bladder's centre, and to within this distance of bone."""
+DOME_ODDS = (0.5, 1.0, 1.0)
+"""That what lies on a site of the dome looks as in training, is fat, or is bowel."""
 
 
 class Appearance(NamedTuple):
@@ -60,8 +60,6 @@ class Expectation:
     """The sites on the bladder that bowel can reach."""
     alternatives: Appearance
     """For those sites, along a first axis: as in training, under fat, and under bowel."""
-    log_odds: np.ndarray
-    """Of each alternative, shaped (alternative, site)."""
 
 
 def expectation(
@@ -89,8 +87,18 @@ def expectation(
             Appearance(np.broadcast_to(profile + outside * change, trained.quantiles.shape), gradients, variance)
         )
     stacked = Appearance(*(np.array(part, np.float32) for part in zip(*alternatives, strict=True)))
-    log_odds = np.log([[UNCHANGED_ODDS], [FAT_ODDS], [1.0]]) * np.ones(len(dome))
-    return Expectation(usual, days > 0, dome, stacked, log_odds)
+    return Expectation(usual, days > 0, dome, stacked)
+
+
+def day_shares(finest: Sequence[np.ndarray]) -> np.ndarray:
+    """How much each day's observations count for: in inverse proportion to its noise's variance, and at most 1.
+
+    So cone-beam days do not blur what CT days have taught, and count in full where there are no others.
+    """
+    ranges = [(day[-4].astype(np.float32) - day[0]).ravel() for day in finest]
+    noise = np.array([np.quantile(np.append(each[np.isfinite(each)], 0), PLAIN_SHARE) for each in ranges])
+    variances = noise**2 + ASSUMED_SPREAD_HU**2
+    return np.asarray(variances.min() / variances)
 
 
 def _pooled(observations: Sequence[np.ndarray], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -129,6 +137,6 @@ def _in_cavity(template: Template, reference: Reference, scale: int) -> tuple[np
     patches, bladder = template.patches[scale], template.bladder_among(template.meshes)
     if bladder is None:
         return np.zeros(len(patches.owner), bool), np.empty(0, int)
-    cavity = patches.sites[:, 2] > bladder.centroid[2] - CAVITY_FLOOR_MM
+    cavity = patches.sites[:, 2] > bladder.centroid[2]
     cavity &= reference.bone_distance.sample(patches.sites) > CAVITY_BONE_MM
     return cavity, np.flatnonzero(cavity & patches.on_surface & (patches.owner == template.organs.index(BLADDER)))

@@ -15,9 +15,11 @@ FACING_MM = 6.0
 """Pairing compares normals too, scaled by this, so that a wall is not paired with the opposite one."""
 EVERY = 5
 OUTLINE_STIFFNESS = 0.6
+SLIPPING_STIFFNESS = 0.02
+"""What an outline is worth once the template lies on it. Its slips are a millimetre deep and centimetres wide."""
 
 
-def toward_outlines(template: Template, outlines: Sequence[Mesh]) -> Guide:
+def toward_outlines(template: Template, outlines: Sequence[Mesh], stiffness: float) -> Guide:
     """Pairs nearest points both ways, so that neither surface can leave part of the other uncovered."""
     trees = [KDTree(_with_facing(outline)) for outline in outlines]
 
@@ -32,7 +34,7 @@ def toward_outlines(template: Template, outlines: Sequence[Mesh]) -> Guide:
             normals = outline.normals[drawn]
             parts.append((first + own, normals, ((outline.vertices[drawn] - mesh.vertices[own]) * normals).sum(1)))
         vertices, directions, gaps = map(np.concatenate, zip(*parts, strict=True))
-        return Pulls(template.vertex_modes[vertices], directions, gaps, OUTLINE_STIFFNESS)
+        return Pulls(template.vertex_modes[vertices], directions, gaps, stiffness)
 
     return pulls
 

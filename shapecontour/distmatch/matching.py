@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapecontour.core.organs import BONE
-from shapecontour.distmatch.appearance import Appearance
+from shapecontour.distmatch.appearance import DOME_ODDS, PLAIN_SHARE, Appearance
 from shapecontour.distmatch.least_squares import Term
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
@@ -25,22 +25,20 @@ from shapecontour.distmatch.tissue import SoftTissue
 EVIDENCE = 0.06
 """How much of an independent measurement one quantile is: neighbours share their noise."""
 OUTLIER_DEVIATIONS = 3.0
-BONE_CLEARANCE_MM = 4.0
+BONE_CLEARANCE_MM = 4.5
 LEVEL_SPREAD_HU = 3.0
 """How far the level of the whole scan, or of one organ's contents, is expected to drift."""
 CONTRAST_LEVEL_HU = 40.0
 """One of the levels scales the contrast. It adds its own size to a patch of this value."""
-PLAIN_SHARE = 0.4
-"""Noise is measured on this share of the sites, those that vary least."""
-GRADIENT_NOISE_HU = 6.0
+GRADIENT_NOISE_HU = 8.0
 """With this much noise, today's own gradient counts for half as much in a step."""
-GAS_STREAKS = 15.0
+GAS_STREAKS = 12.0
 """Gas that moves during a slow scan leaves streaks beside it, this many times as strong as the shading elsewhere."""
-NOISE_GAIN = 1.0
-OFFSET_GAIN = 1.0
+SHADING_TAILS = 2.0
+"""Shading is far stronger in a few places than in most, so its robust spread is widened by this."""
 DOME_EVIDENCE = 0.25
 """As `EVIDENCE`, within one site, for choosing what lies on the dome."""
-URINE_PRESSURE = 0.1
+URINE_PRESSURE = 0.25
 """The evidence in each square centimetre of dome for moving one millimetre out through what looks like urine."""
 URINE_SPREAD_HU = 6.0
 
@@ -112,7 +110,7 @@ class Matcher:
         residuals = self.expected.usual.quantiles + self._members @ levels - values
         residuals = residuals[..., whole & (variance <= np.quantile(variance[whole], PLAIN_SHARE))]
         offsets = residuals.mean((0, 1))
-        return NOISE_GAIN * _spread(residuals - offsets), OFFSET_GAIN * _spread(offsets) + 0.5
+        return _spread(residuals - offsets), SHADING_TAILS * _spread(offsets) + 0.5
 
     def _likeliest(self, values: np.ndarray, usable: np.ndarray) -> tuple[Appearance, float]:
         """The appearance with each site of the dome under its likeliest cover, and what those choices cost."""
@@ -121,7 +119,7 @@ class Matcher:
         squared = _squared(alternatives.quantiles - values[..., dome], 1 / variance[:, None])
         misfits = (usable[:, dome] * np.log1p(squared)).sum((1, 2)) * OUTLIER_DEVIATIONS**2 / 2
         vagueness = (usable[:, dome] * np.log(variance / variance[0])).sum(1) * len(values) / 2
-        priors = vagueness - self.expected.log_odds / DOME_EVIDENCE
+        priors = vagueness - np.log(DOME_ODDS)[:, None] / DOME_EVIDENCE
         chosen, sites = (misfits + priors).argmin(0), np.arange(len(dome))
         likeliest = Appearance(*(part.copy() for part in self.expected.usual))
         for part, options in zip(likeliest, alternatives, strict=True):
@@ -133,7 +131,7 @@ class Matcher:
         dome = self.expected.dome
         excess = values[:, 2:, dome].mean(0) - self.expected.usual.quantiles[:, 0, dome].mean(0)
         likeness = np.exp(-0.5 * (excess**2).sum(0) / (URINE_SPREAD_HU**2 + self.noise**2 / 2))
-        likeness /= 1 + (self.shading / URINE_SPREAD_HU) ** 2
+        likeness /= 1 + (self.shading / SHADING_TAILS / URINE_SPREAD_HU) ** 2
         area_cm2 = (self.scale.site_spacing / 10) ** 2
         return np.asarray(URINE_PRESSURE * area_cm2 * usable[2, dome] * likeness * self.patches.normals[dome].T)
 

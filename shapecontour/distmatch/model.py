@@ -14,8 +14,9 @@ from shapecontour.core.organs import BONE, standard_name
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch import plan as plans
 from shapecontour.distmatch import storage
-from shapecontour.distmatch.appearance import Expectation, expectation
+from shapecontour.distmatch.appearance import Expectation, day_shares, expectation
 from shapecontour.distmatch.bone import Reference
+from shapecontour.distmatch.consensus import consensus
 from shapecontour.distmatch.day import Day, Planning
 from shapecontour.distmatch.prior import prior_precision
 from shapecontour.distmatch.template import Template
@@ -101,8 +102,9 @@ class Model:
 
     @cached_property
     def expectations(self) -> list[Expectation]:
+        shares = day_shares([day.observations[-1] for day in self.days])
         by_scale = enumerate(zip(*(day.observations for day in self.days), strict=True))
-        return [expectation(self.template, self.reference, *scale, np.ones(len(self.days))) for scale in by_scale]
+        return [expectation(self.template, self.reference, *scale, shares) for scale in by_scale]
 
     @cached_property
     def prior_precisions(self) -> list[np.ndarray]:
@@ -117,7 +119,12 @@ class Model:
 
     @cached_property
     def mean_offsets(self) -> np.ndarray:
-        return np.asarray(np.mean([day.offsets for day in self.days], 0, np.float32))
+        """From the tissue to the outlines, on the whole. The planning outlines count for more if they are better."""
+        offsets = np.array([day.offsets for day in self.days], np.float32)
+        if self.population or len(offsets) < 3 or self.days[0].fingerprint != self.planning.fingerprint:
+            return np.asarray(offsets.mean(0))
+        by_structure = np.split(offsets, self.template.first_vertices[1:], 1)
+        return np.concatenate([consensus(each[0], each[1:]) for each in by_structure])
 
     @cached_property
     def planning_surfaces(self) -> list[Mesh]:

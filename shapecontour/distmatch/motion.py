@@ -24,18 +24,16 @@ from shapecontour.geometry.mesh import Mesh, dots
 Terms = Sequence[tuple[float, float]]
 """Gaussian covariances, each as a (standard deviation, reach) in millimetres."""
 
-SHARED = ((2.0, 45.0), (1.5, 20.0), (1.0, 11.0))
-OWN_P = ((3.0, 60.0),)
-OWN_R = ((2.5, 30.0), (2.5, 14.0))
-OWN_B = ((3.0, 40.0), (2.5, 14.0))
+SHARED = ((2.0, 45.0), (1.3, 20.0), (0.9, 11.0))
 SLIDING = ((1.0, 25.0),)
 GLAND_SHARE = 0.6
 """How much of the shared field the prostate follows."""
 BONE_HOLD_MM, GLAND_HOLD_MM, DRAG_MM = 8.0, 12.0, 14.0
 """How far into their surroundings bone, the prostate and a hollow organ carry their own motion."""
+BONE_SKIN_MM = 2.0
 GLAND_TILT, BLADDER_STRETCH = 0.05, 0.08
 """Standard deviations of the displacement's gradient, about the prostate's centre and the bladder's neck."""
-BLADDER_FILLING = (0.175, 0.25, 0.325)
+BLADDER_FILLING = (0.22, 0.25, 0.3)
 """The strain of one standard deviation of filling, in LPS. The pelvic walls leave most room upward."""
 FILLING_BONE_MM = 15.0
 RECTAL_FILLING = 0.22
@@ -99,17 +97,20 @@ class Motion:
         for body in np.unique(bodies):
             organ, mesh, own = self.organs[body], self.meshes[body], bodies[owners] == body
             if organ is PROSTATE:
-                fields.append(Field(OWN_P, held, GLAND_TILT * (points - mesh.centroid)))
+                fields.append(Field(organ.own_motion, held, GLAND_TILT * (points - mesh.centroid)))
             elif organ is BLADDER:
                 dragged = free * _nearness(mesh, points, DRAG_MM)
-                fields += [Field(OWN_B, dragged, BLADDER_STRETCH * (points - _neck(mesh))), Field(SLIDING, own)]
+                fields += [
+                    Field(organ.own_motion, dragged, BLADDER_STRETCH * (points - _neck(mesh))),
+                    Field(SLIDING, own),
+                ]
             elif organ is RECTUM:
                 dragged = (
                     free
                     * _nearness(mesh, points, DRAG_MM)
                     * np.interp(above_canal(mesh, points), (0, 1), (CANAL_SHARE, 1))
                 )
-                fields += [Field(OWN_R, dragged), Field(SLIDING, own)]
+                fields += [Field(organ.own_motion, dragged), Field(SLIDING, own)]
             else:
                 fields.append(Field(organ.own_motion, own))
         return fields
@@ -117,7 +118,10 @@ class Motion:
     def _held_by_gland(self, points: np.ndarray) -> np.ndarray:
         if PROSTATE not in self.organs:
             return np.zeros(len(points))
-        return _nearness(self.meshes[self.organs.index(PROSTATE)], points, GLAND_HOLD_MM)
+        # Between the gland and a bone, the motion passes from the one's to the other's within the gap.
+        outside = _outside(self.meshes[self.organs.index(PROSTATE)], points)
+        room = np.maximum(self.bone_distance.sample(points) - BONE_SKIN_MM, 0.1)
+        return np.asarray(np.exp(-((outside / GLAND_HOLD_MM) ** 2)) * room**2 / (room**2 + outside**2))
 
     def _bodies(self) -> np.ndarray:
         """Which structure each one moves with: margins such as a PTV move with the organ inside them."""
@@ -132,11 +136,16 @@ class Motion:
 
 def _nearness(mesh: Mesh, points: np.ndarray, reach: float) -> np.ndarray:
     """1 in and on the mesh, and fading outside it."""
+    return np.asarray(np.exp(-((_outside(mesh, points) / reach) ** 2)))
+
+
+def _outside(mesh: Mesh, points: np.ndarray) -> np.ndarray:
+    """Roughly how many millimetres each point lies outside the mesh."""
     vertices, normals = mesh.vertices[::3], mesh.normals[::3]
     distances, nearest = KDTree(vertices).query(points)
     outside = dots(points - vertices[nearest], normals[nearest]) > 0
     # A point on the surface lies up to 1.5 mm from the nearest of every third vertex.
-    return np.asarray(np.exp(-((outside * (distances - 1.5).clip(0) / reach) ** 2)))
+    return np.asarray(outside * (distances - 1.5).clip(0))
 
 
 def _neck(bladder: Mesh) -> np.ndarray:

@@ -34,6 +34,10 @@ class AlignedScan:
     reference: Reference | None = None
     """What the shading was measured against."""
 
+    @property
+    def is_cone_beam(self) -> bool:
+        return bool(self.shading and self.shading.is_uneven)
+
     def near(self, meshes: Sequence[Mesh]) -> Image:
         """The part that a fit from these surfaces can reach, in HU."""
         box = self.scan.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]), REACH_MM)
@@ -62,5 +66,5 @@ def aligned_scan(scan: Image, reference: Reference, same_patient: bool = True) -
     to_model = alignment.to_model
     slope, intercept = overview.grey_scale
     offset = shading.offset.with_values((shading.offset.values - intercept) / slope).moved(to_model)
-    shading = Shading(shading.gain / slope, offset)
+    shading = Shading(shading.gain / slope, offset, shading.is_uneven)
     return AlignedScan(scan.moved(to_model), alignment, overview.moved(to_model), shading, reference)

@@ -13,15 +13,14 @@ POPULATION_VARIANCE, LEAST_OWN_VARIANCE, FIRST_DAY_VARIANCE = 9.0, 0.6, 1.0
 """Of a smooth mode's weight. In a patient's own model the third is added to the second, divided by the days."""
 GLAND_STRAIN = 0.03
 GLAND_SIDEWAYS_MM = 1.5
-GLAND_ROLL_DEGREES = 2.5
+GLAND_ROLL_DEGREES = 2.0
 """Standard deviations. The prostate keeps its shape, and moves and rocks mostly in the sagittal plane."""
-LEARNED_SHARE = 1.0
 
 
 def prior_precision(template: Template, learned: np.ndarray, days: int, population: bool, count: int) -> np.ndarray:
     """Of the first `count` modes' flattened weights. `learned` holds the principal components of the days' weights."""
     smooth = POPULATION_VARIANCE if population else LEAST_OWN_VARIANCE + FIRST_DAY_VARIANCE / days
-    added = np.concatenate([template.fillings, LEARNED_SHARE * learned])[:, :count].reshape(-1, 3 * count)
+    added = np.concatenate([template.fillings, learned])[:, :count].reshape(-1, 3 * count)
     explained = added.T @ np.linalg.solve(added @ added.T + smooth * np.eye(len(added), dtype=np.float32), added)
     precision = (np.eye(3 * count, dtype=np.float32) - explained) / smooth
     if PROSTATE in template.organs and not population:

@@ -64,13 +64,17 @@ def resting_state(model: Model) -> State:
 
 
 def fit_regionally(
-    model: Model, tissue: SoftTissue, start: State | None = None, guides: Sequence[Guide] = ()
+    model: Model,
+    tissue: SoftTissue,
+    start: State | None = None,
+    guides: Sequence[Guide] = (),
+    scales: Sequence[int] = range(len(SCALES)),
 ) -> Iterator[State]:
     """Every step of the fit. Without a `start`, several fillings compete at the coarsest scale."""
     # The steps between new Hessians. Outlines pull hard, and on other vertices at each step.
     refresh = (2, 2, 2) if start else (2, 3, 6)
     state = start or resting_state(model)
-    for scale in range(len(SCALES)):
+    for scale in scales:
         matcher, starts = Matcher(model, scale, tissue, state.weights, state.levels), [state]
         if scale == 0 and start is None:
             changes = [amount * filling for filling in model.template.fillings for amount in FILLING_STARTS]

@@ -19,7 +19,7 @@ from shapecontour.distmatch.markers import toward_markers
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.overview import Overview
 from shapecontour.distmatch.patches import SCALES
-from shapecontour.distmatch.preparation import aligned_scan
+from shapecontour.distmatch.preparation import AlignedScan, aligned_scan
 from shapecontour.distmatch.regional import fit_regionally
 from shapecontour.distmatch.tissue import soft_tissue
 from shapecontour.distmatch.uncertainty import expected_errors
@@ -72,7 +72,7 @@ def contour(scan: Image, model: Model, method: str, modes: int, flags: Sequence[
             yield _progress(fit, "Matching histograms", 0.1 + 0.8 * fraction, cost, meshes.copy)
         fit = replace(fit, meshes=[even_surface(mesh) for mesh in meshes])
     elif method == "regional":
-        fit = yield from _regionally(fit, aligned.near(meshes))
+        fit = yield from _regionally(fit, aligned)
     return _result(fit, {})
 
 
@@ -85,9 +85,9 @@ def fit_through(fit: Fit, on_scan: Mapping[int, np.ndarray]) -> Steps[DailyConto
     return _result(fit, points)
 
 
-def _regionally(fit: Fit, part: Image) -> Steps[Fit]:
-    model = fit.model
-    tissue = soft_tissue(part, fit.overview, model.reference.bone_distance, model.template.bladder_among(fit.meshes))
+def _regionally(fit: Fit, aligned: AlignedScan) -> Steps[Fit]:
+    model, part = fit.model, aligned.near(fit.meshes)
+    tissue = soft_tissue(part, aligned, model.reference.bone_distance, model.template.bladder_among(fit.meshes))
     gas = around_rectal_gas(model, part)
     stages = [f"Matching patches {scale.site_spacing:.0f} mm apart" for scale in SCALES for _ in range(scale.steps)]
     for step, state in enumerate(fit_regionally(model, tissue, guides=[*gas, *toward_markers(model, part)])):

@@ -7,7 +7,7 @@ field and each voxel's shares in these three kinds are estimated in turn, from a
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,20 +17,24 @@ from shapecontour.geometry.image import Image
 
 SOFT_HU = (-150, 110)
 WATERY_HU, WATERY_SPREAD_HU = 20.0, 15.0
-REPLACED_ODDS, OUTLIER_ODDS = 0.15, 0.03
+REPLACED_ODDS, OUTLIER_ODDS = 0.35, 0.03
 """That a voxel has become fat, or watery; and that it fits no kind. Both are against its having stayed as it was."""
 SLIP_MM = 2.0
 """How far tissue is taken to lie from its planning position. This makes edges count for less than plain tissue."""
 REACH_MM = np.array([10.0, 7.0, 3.0])
 """Of the local field, in LPS. Streaks lie within slices, and run mostly from side to side."""
-WIDE_PASSES = ((5.0, 60.0), (3.0, 40.0), (2.0, 30.0), (2.0, 25.0))
+OPENING_PASS = (5.0, 60.0)
+WIDE_PASSES = ((3.0, 40.0), (2.0, 30.0), (2.0, 25.0))
 LOCAL_PASSES = ((1.0, 22.0), (1.0, 15.0))
 """For each pass, its reach as a multiple of the local one, and the spread in HU of what it leaves unexplained."""
 GAIN_REACH = 2.0
+STEP = 0.8
+"""The share of what a pass finds that it takes out."""
 INERTIA = 0.03
 """With less evidence than this around it, a voxel keeps the field of the pass before."""
-FAINT_HU = 3.0
-"""Motion alone makes a field about this strong, so a pass that finds no more is mostly discarded."""
+MUSCLE_HU, MUSCLE_OUTLIER_HU, MUSCLE_REACHES = 20.0, 60.0, (1.5, 4.0)
+FAINT_HU = 2.8
+"""A scan is uneven if its muscle varies by more. On any other, local passes would take moved organs for shading."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,8 @@ class Shading:
 
     gain: float
     offset: Image
+    is_uneven: bool = False
+    """Whether the scan has local shading, as a cone-beam CT does and a fan-beam CT does not."""
 
     def removed_from(self, ct: Image) -> Image:
         """`ct` must have the offset's directions, as any crop or downsampling of one scan has."""
@@ -52,16 +58,20 @@ def shading_of(today: Image, scanned: np.ndarray, planned: np.ndarray, fat_hu: f
     """`planned` is the planning scan on today's grid, in HU. Today's values need only be roughly in HU."""
     slopes = np.gradient(planned.clip(-400, 400), *today.grid.spacing.tolist())
     edges = SLIP_MM**2 * (slopes[0] ** 2 + slopes[1] ** 2 + slopes[2] ** 2)
-    shading = Shading(1.0, today.with_values(np.zeros_like(today.values)))
-    for step, passes in ((2, WIDE_PASSES), (1, LOCAL_PASSES)):
-        kept = (slice(None, None, step),) * 3
-        comparison = _Comparison(today.crop(kept), scanned[kept], planned[kept].copy(), edges[kept].copy(), fat_hu)
-        if not comparison.soft.any():
-            break
-        shading = Shading(shading.gain, comparison.today.with_values(stretched(shading.offset, comparison.today.grid)))
-        for reach, spread in passes:
-            shading = comparison.improved(shading, reach, spread)
-    return shading
+    sparse, dense = (
+        _Comparison(today.crop(kept), scanned[kept], planned[kept].copy(), edges[kept].copy(), fat_hu)
+        for kept in (np.s_[::2, ::2, ::2], np.s_[:, :, :])
+    )
+    even = Shading(1.0, sparse.today.with_values(np.zeros(sparse.today.grid.shape, np.float32)))
+    shading = sparse.improved(sparse.improved(even, *OPENING_PASS), *OPENING_PASS)
+    if sparse.unevenness(shading) < FAINT_HU:
+        return shading
+    for reach, spread in WIDE_PASSES:
+        shading = sparse.improved(shading, reach, spread)
+    shading = replace(shading, offset=today.with_values(stretched(shading.offset, today.grid)))
+    for reach, spread in LOCAL_PASSES:
+        shading = dense.improved(shading, reach, spread)
+    return replace(shading, is_uneven=True)
 
 
 class _Comparison:
@@ -70,6 +80,21 @@ class _Comparison:
         # Beside bone a voxel is part bone, and its value says nothing of the shading.
         self.replaceable = (scanned & (planned < SOFT_HU[1])) * np.float32(REPLACED_ODDS)
         self.soft = scanned & (planned > SOFT_HU[0]) & (planned < SOFT_HU[1])
+
+    def unevenness(self, shading: Shading) -> float:
+        """In HU, how much the difference from the planning scan still varies over plain muscle, which moves little."""
+        grid, excess = self.today.grid, (self.today.values - shading.offset.values) / shading.gain - self.planned
+        muscle = (
+            self.soft & (self.planned > MUSCLE_HU) & (self.edges < MUSCLE_HU**2) & (np.abs(excess) < MUSCLE_OUTLIER_HU)
+        )
+        if not muscle.any():
+            return 0.0
+        weights = muscle.astype(np.float32)
+        local, wide = (
+            _smoothed(weights * excess, grid, reach)[muscle] / _smoothed(weights, grid, reach)[muscle]
+            for reach in MUSCLE_REACHES
+        )
+        return float(np.percentile(np.abs(local - wide), 75))
 
     def improved(self, shading: Shading, reach: float, spread: float) -> Shading:
         grid, gain, offset = self.today.grid, shading.gain, shading.offset.values
@@ -92,8 +117,7 @@ class _Comparison:
         evidence = weights[0] + weights[1] + weights[2]
         excess = evidence * found - sum(weight * level for weight, level in zip(weights, levels, strict=True))
         field = _smoothed(excess, grid, reach) / (_smoothed(evidence, grid, reach) + np.float32(INERTIA))
-        power = float(np.percentile(np.abs(field[self.soft][::7]), 80)) ** 2
-        return Shading(gain, self.today.with_values(offset + np.float32(gain * power / (power + FAINT_HU**2)) * field))
+        return Shading(gain, self.today.with_values(offset + np.float32(gain * STEP) * field))
 
 
 def _contrast(found: np.ndarray, planned: np.ndarray, weights: np.ndarray, grid: Grid) -> tuple[float, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from shapecontour.distmatch.overview import BLOCK_EXCESS, Overview, overview_of
 from shapecontour.distmatch.patches import SCALES
+from shapecontour.distmatch.preparation import AlignedScan
 from shapecontour.geometry.filters import blurred, blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -28,13 +29,16 @@ class SoftTissue:
     pyramid: Sequence[Image]
     """The windowed scan at each of the fit's scales."""
     gas: Image
-    """The share of each place's surroundings that is gas."""
-    covers: Callable[[np.ndarray], np.ndarray]
-    """Whether each point was scanned."""
+    """The share of each place's surroundings that is gas, on a scan slow enough for gas to leave streaks."""
+    overview: Overview
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point was scanned, and lies in this part of the scan."""
+        return np.asarray(self.pyramid[-1].grid.contains(points) & self.overview.covers(points))
 
 
-def soft_tissue(ct: Image, overview: Overview, bone_distance: Image, bladder: Mesh | None) -> SoftTissue:
-    """`ct` is a part of the scan of `overview`. `bladder` need only be roughly right."""
+def soft_tissue(ct: Image, aligned: AlignedScan, bone_distance: Image, bladder: Mesh | None) -> SoftTissue:
+    """`ct` is a part of the aligned scan. `bladder` need only be roughly right."""
     values = ct.values.clip(*WINDOW_HU)
     values[_with_rim(ct.values < GAS_HU, ct.grid)] = STOOL_HU
     if bladder is not None:
@@ -43,10 +47,12 @@ def soft_tissue(ct: Image, overview: Overview, bone_distance: Image, bladder: Me
     for scale in reversed(SCALES):
         image = image.downsample(scale.voxel, BLOCK_EXCESS)
         pyramid.append(blurred(image, scale.blur))
-    gas = overview_of(ct.with_values(ct.values < POCKET_HU))
+    gas = overview_of(ct.with_values((ct.values < POCKET_HU) & aligned.is_cone_beam))
     sigmas = np.abs(gas.grid.directions) @ GAS_REACH_MM / gas.grid.spacing
     gas = gas.with_values(blurred_widely(gas.values, sigmas.round(2).tolist()))
-    return SoftTissue(pyramid[::-1], gas, lambda points: ct.grid.contains(points) & overview.covers(points))
+    return SoftTissue(
+        pyramid[::-1], gas, aligned.overview.crop(aligned.overview.image.grid.box_around(ct.grid.corners()))
+    )
 
 
 def _with_rim(mask: np.ndarray, grid: Grid) -> np.ndarray:

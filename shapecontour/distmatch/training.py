@@ -14,7 +14,7 @@ from shapecontour.core.structure import Structure
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.day import Day, Planning, fingerprint
 from shapecontour.distmatch.gas import gas_overhang
-from shapecontour.distmatch.guides import offsets_to, toward_outlines
+from shapecontour.distmatch.guides import OUTLINE_STIFFNESS, SLIPPING_STIFFNESS, offsets_to, toward_outlines
 from shapecontour.distmatch.histograms import binned_intensities, histogram_inside
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.overview import overview_of
@@ -89,9 +89,13 @@ def observe_day(model: Model, ct: Image, structures: Sequence[Structure], any_pa
 
 def with_day(model: Model, observed: Observed) -> Steps[Model]:
     """The model with one more day or, for a scan that it has, with that day's contours replaced."""
-    guide = toward_outlines(model.template, observed.outlines)
-    for state in fit_regionally(model, observed.tissue, resting_state(model), [guide]):
-        yield Progress("Matching the template to the outlines", 0.6, state.cost)
+    # The outlines find the organs. The image then has the last word on the tissue, so that slips land in the offsets.
+    state, last = resting_state(model), OUTLINE_STIFFNESS if model.population else SLIPPING_STIFFNESS
+    for stiffness, scales in ((OUTLINE_STIFFNESS, (0, 1)), (last, (2,))):
+        guide = toward_outlines(model.template, observed.outlines, stiffness)
+        steps = fit_regionally(model, observed.tissue, state, [guide], scales)
+        for state in steps:
+            yield Progress("Matching the template to the outlines", 0.6, state.cost)
     if not model.population:
         model = replace(model, patient_id=model.patient_id or observed.patient_id)
     return _recorded(model, observed, state.weights)
@@ -127,7 +131,7 @@ def _observed(
         histograms=np.array([histogram_inside(bins, mesh) for mesh in outlines]),
     )
     around, bladder = aligned.near([*outlines, *model.template.meshes]), model.template.bladder_among(outlines)
-    tissue = soft_tissue(around, aligned.overview, model.reference.bone_distance, bladder)
+    tissue = soft_tissue(around, aligned, model.reference.bone_distance, bladder)
     return Observed(day, outlines, tissue, ct.source.patient_id)
 
 
