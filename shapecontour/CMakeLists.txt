@@ -69,6 +69,8 @@ set(MODULE_PYTHON_SCRIPTS
   distmatch/day.py
   distmatch/deformation.py
   distmatch/demo.py
+  distmatch/dome.py
+  distmatch/doubt.py
   distmatch/gas.py
   distmatch/global_fit.py
   distmatch/guides.py

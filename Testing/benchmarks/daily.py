@@ -1,6 +1,7 @@
-"""Daily CT contouring on simulated courses: accuracy and time beside registration, and the paper's measures."""
+"""Daily contouring on simulated courses: accuracy and time beside registration, and the paper's measures."""
 
 import runpy
+import sys
 import time
 from collections import defaultdict
 
@@ -8,91 +9,151 @@ import numpy as np
 import SimpleITK as sitk
 
 from shapecontour import distmatch
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.measures import agreement, dice
-from Testing.benchmarks.common import SHARED, parser_for, print_table
-from Testing.benchmarks.courses import LABELS, TEST_DAYS, add_tuning_switch, courses
+from Testing.benchmarks.common import SHARED, parser_for, print_table, run
+from Testing.benchmarks.courses import ACCEPTED_DAYS, EASY, Course, add_tuning_switch, treatments
 
-OURS = {
-    "mean shape of ten scans, unfitted": (10, "mean"),
-    "`global`, ten scans": (10, "global"),
-    "`regional`, one scan": (1, "regional"),
-    "`regional`, ten scans": (10, "regional"),
-}
 PAPER_MEASURES = ("detection", "false_alarm", "centroid_distance_mm", "median_ray_distance_mm")
+PARTS = ["peers", "ours", "easy", "paper", "time"]
 
 
-def run_peers(course, scores, seconds):
-    """As `propagate.py` runs them, from images in memory to labels in memory."""
-    tool = runpy.run_path(str(SHARED / "tools/propagate.py"))
-    load, windowed = tool["load"], tool["windowed"]
-    moving, labels = windowed(load(course.day(0) / "ct.nii.gz")), load(course.day(0) / "labels.nii.gz")
-    tool["rigid"](moving, moving)
-    for day in TEST_DAYS:
-        ct, truth = load(course.day(day) / "ct.nii.gz"), sitk.GetArrayFromImage(load(course.day(day) / "truth.nii.gz"))
-        for name, register in tool["PEERS"].items():
-            started = time.perf_counter()
-            transform = register(windowed(ct), moving)
-            found = sitk.GetArrayFromImage(sitk.Resample(labels, ct, transform, sitk.sitkNearestNeighbor))
-            seconds[name].append(time.perf_counter() - started)
-            scores[name][course.pelvis].append([dice(found == value, truth == value) for value in LABELS.values()])
+def scans_of(course):
+    """Each scan that a course is scored on, with its row's title."""
+    fan_beam = {"ct": "CT"} if course.grade == "typical" else {}
+    return fan_beam | {"cbct": f"Cone-beam, {course.grade}"}
 
 
-def run_ours(course, models, scores, seconds):
-    for day in TEST_DAYS:
-        ct, truth = course.exact(day)
-        for name, (scans, method) in OURS.items():
-            started = time.perf_counter()
-            result = distmatch.segment(ct, models[scans], method)
-            masks = [structure.region.mask(ct.grid) for structure in result.structures]
-            seconds[name].append(time.perf_counter() - started)
-            exact = [structure.region.mask(ct.grid) for structure in truth]
-            scores[name][course.pelvis].append(list(map(dice, masks, exact)))
+def peer_scores(course, scan):
+    """What `register.py` prints, which is kept beside the course because it takes minutes."""
+    kept = course.folder / f"peers_{scan}.txt"
+    if not kept.exists():
+        tool = SHARED / "tools/register.py"
+        kept.write_text(run(sys.executable, tool, course.folder, "--scan", scan, "--days", *course.test_days))
+    return {words[0]: [list(map(float, words[2:5]))] for words in map(str.split, kept.read_text().splitlines())}
 
 
-def drawing_error(course):
-    """How well the planning contours match their own day. What starts from them alone can hardly do better."""
-    (ct, drawn), exact = course.drawn([0])[0], course.exact(0).structures
-    return [dice(*(each.region.mask(ct.grid) for each in pair)) for pair in zip(drawn, exact, strict=True)]
+def dices(result, case):
+    grid = case.image.grid
+    return [
+        dice(found.region.mask(grid), exact.region.mask(grid))
+        for found, exact in zip(result.structures, case.structures, strict=True)
+    ]
+
+
+def our_scores(course, scan, first):
+    runs = {"planning scan": (first, "regional")}
+    if course.grade == "typical":
+        grown = distmatch.train(course.drawn(ACCEPTED_DAYS, scan), first, allow_flagged=True)
+        runs |= {"five days more": (grown, "regional"), "mean": (grown, "mean"), "global": (grown, "global")}
+    return scores_of(course, scan, runs)
+
+
+def scores_of(course, scan, runs):
+    scores = defaultdict(list)
+    for case in (course.exact(day, scan) for day in course.test_days):
+        for name, (model, method) in runs.items():
+            scores[name].append(dices(distmatch.segment(case.image, model, method), case))
+    return scores
+
+
+def easy_scores(course):
+    first = distmatch.train(course.drawn([0]))
+    ten = distmatch.train(course.drawn(range(1, 10)), first, allow_flagged=True)
+    runs = {"planning scan": (first, "regional"), "ten scans": (ten, "regional")}
+    return scores_of(course, "ct", runs | {"mean": (ten, "mean"), "global": (ten, "global")})
 
 
 def run_papers_experiment(course, measures):
+    drawn, tests = course.drawn([0, *ACCEPTED_DAYS]), list(map(course.exact, course.test_days))
     for title, organs in (("prostate alone", 1), ("prostate and rectum", 2)):
-        cases = [distmatch.Case(ct, structures[:organs]) for ct, structures in course.drawn(range(10))]
-        model = distmatch.train(cases)
-        for ct, truth in map(course.exact, TEST_DAYS):
-            for method in ("mean", "global", "regional"):
+        model = distmatch.train(
+            [distmatch.Case(ct, structures[:organs]) for ct, structures in drawn], allow_flagged=True
+        )
+        for ct, truth in tests:
+            for method in ("mean", "global"):
                 for found, exact in zip(distmatch.segment(ct, model, method).structures, truth, strict=False):
                     scored = agreement(found.region, exact.region, ct.grid)
                     measures[title, found.name, method].append([getattr(scored, name) for name in PAPER_MEASURES])
 
 
+def timed_rows(course):
+    """Processor seconds on one thread for one day, as stored and as a 512 x 512 x 90 series."""
+    sys.path.insert(0, str(SHARED / "tools"))
+    tool, model, day = (
+        runpy.run_path(str(SHARED / "tools/register.py")),
+        distmatch.train(course.drawn([0])),
+        course.test_days[0],
+    )
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    for scan in ("ct", "cbct"):
+        image = course.exact(day, scan).image
+        large = Grid.covering(image.grid.centre, (2.0, 0.9, 0.9), (89, 229.9, 229.9))
+        series = image.resampled(large, outside=-1000)
+        ours = [
+            min(processor_seconds(distmatch.segment, each, model) for _ in range(3))
+            for each in (image, series.with_values(series.values.astype(np.int16)))
+        ]
+        seconds = []
+        for peer in ("rigid", "rigid", "elastix"):
+            sys.argv = ["", str(course.folder), "--scan", scan, "--peers", peer, "--days", str(day)]
+            seconds.append(processor_seconds(tool["main"]))
+        # A rigid run reads the same files, so the difference is elastix's deformable stage alone.
+        yield [course.pelvis, scan, *(f"{each:.2f}" for each in ours), f"{seconds[2] - seconds[1]:.1f}"]
+
+
+def processor_seconds(function, *arguments):
+    started = time.process_time()
+    function(*arguments)
+    return time.process_time() - started
+
+
+def print_dice(title, scores):
+    rows = []
+    for key, by_pelvis in scores.items():
+        means = [np.mean(days, 0) for days in by_pelvis.values()]
+        rows.append([*key, *(" / ".join(f"{score:.3f}" for score in mean) for mean in (*means, np.mean(means, 0)))])
+    print_table(
+        f"{title}: mean Dice of prostate / rectum / bladder",
+        ["Scan", "Method", "Pelvis 002", "Pelvis 003", "Both"],
+        rows,
+    )
+
+
 def main(argv=None):
     parser = parser_for(__doc__)
     add_tuning_switch(parser)
-    parser.add_argument("--parts", nargs="+", default=["peers", "ours", "paper"], choices=["peers", "ours", "paper"])
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     arguments = parser.parse_args(argv)
-    scores, seconds, measures = defaultdict(lambda: defaultdict(list)), defaultdict(list), defaultdict(list)
-    for course in courses(arguments):
-        if "peers" in arguments.parts:
-            run_peers(course, scores, seconds)
-        if "ours" in arguments.parts:
-            run_ours(course, course.models(), scores, seconds)
-            scores["the planning contours, on their own day"][course.pelvis].append(drawing_error(course))
-        if "paper" in arguments.parts:
+    courses, parts = treatments(arguments), arguments.parts
+    typical = [course for course in courses if course.grade == "typical"]
+    if "peers" in parts or "ours" in parts:
+        scores, firsts = defaultdict(dict), {}
+        for course in courses:
+            if "ours" in parts and course.pelvis not in firsts:
+                firsts[course.pelvis] = distmatch.train(course.drawn([0]))
+            for scan, title in scans_of(course).items():
+                found = peer_scores(course, scan) if "peers" in parts else {}
+                found |= our_scores(course, scan, firsts[course.pelvis]) if "ours" in parts else {}
+                for name, days in found.items():
+                    scores[title, name][course.pelvis] = days
+        print_dice("Treatment courses", scores)
+    if "easy" in parts:
+        scores = defaultdict(dict)
+        for course in (Course(arguments.work, *each) for each in EASY):
+            for name, days in easy_scores(course).items():
+                scores["Easy CT", name][course.pelvis] = days
+        print_dice("Easy courses", scores)
+    if "paper" in parts:
+        measures = defaultdict(list)
+        for course in typical:
             run_papers_experiment(course, measures)
-
-    rows = [
-        [
-            name,
-            *(" / ".join(f"{score:.3f}" for score in np.mean(days, 0)) for days in by_pelvis.values()),
-            f"{np.median(seconds[name]):.2f}" if seconds[name] else "",
-        ]
-        for name, by_pelvis in scores.items()
-    ]
-    print_table("Mean Dice: prostate / rectum / bladder", ["Method", "Pelvis 002", "Pelvis 003", "Seconds"], rows)
-    rows = [[*key, *(f"{value:.2f}" for value in np.median(measures[key], 0))] for key in sorted(measures)]
-    header = ["Model", "Organ", "Method", "Detection", "False alarm", "Centroid (mm)", "Ray distance (mm)"]
-    print_table("Medians of the paper's measures", header, rows)
+        rows = [[*key, *(f"{value:.2f}" for value in np.median(measures[key], 0))] for key in sorted(measures)]
+        header = ["Model", "Organ", "Method", "Detection", "False alarm", "Centroid (mm)", "Ray distance (mm)"]
+        print_table("Medians of the paper's measures", header, rows)
+    if "time" in parts:
+        rows = [row for course in typical for row in timed_rows(course)]
+        print_table("Processor seconds", ["Pelvis", "Scan", "As stored", "512 x 512 x 90", "elastix"], rows)
 
 
 if __name__ == "__main__":

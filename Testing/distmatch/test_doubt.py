@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -58,7 +59,11 @@ def test_streaks_that_the_planning_scan_lacked_are_overcome(today, model, scores
 
 def test_a_missing_organ_is_flagged(today, model):
     gone = ellipsoid(today.structures[0].region.centroid, (28, 20, 22)).mask(today.image.grid)
-    assert "Prostate" in flags_of(today.image.with_values(np.where(gone, -95, today.image.values)), model)
+    flags = distmatch.segment(today.image.with_values(np.where(gone, -95, today.image.values)), model).flags
+    sentence = next(flag for flag in flags if flag.structure == "Prostate" and "slices" in flag)
+    first, last, low, high = map(int, re.findall(r"-?\d+", sentence))
+    assert low < today.structures[0].region.centroid[2] < high
+    assert today.image.grid.slice_heights[[first - 1, last - 1]] == pytest.approx([low, high], abs=2.1)
 
 
 def test_a_scans_own_problems_become_flags(today, model):

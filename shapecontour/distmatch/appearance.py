@@ -19,20 +19,20 @@ from shapecontour.distmatch.motion import above_canal
 from shapecontour.distmatch.patches import DEPTHS, SCALES
 from shapecontour.distmatch.template import Template
 
-ASSUMED_SPREAD_HU = 4.0
+ASSUMED_SPREAD_HU = 3.0
 ASSUMED_SLIP_MM = 0.35
 ASSUMED_DAYS = 3
 """How many days' worth of evidence the assumed spread counts for beside the spread seen in training."""
 PLAIN_SHARE = 0.4
 """Noise is measured on this share of the patches, those that vary least."""
 RECTAL_WALL_MM, STOOL_SPREAD_HU = 3.5, 55.0
-BOWEL_HU, BOWEL_SPREAD_HU = 20.0, 20.0
+BOWEL_HU, BOWEL_SPREAD_HU = 20.0, 32.0
 FAT_SPREAD_HU = 20.0
 """Of the outermost patch on fat, since a layer of fat is often thin."""
 EDGE_MM = 1.2
 """The blur of the sharpest edge that a CT shows."""
 CAVITY_SPREAD_HU = 150.0
-CAVITY_BONE_MM = 11.0
+CAVITY_BONE_MM = 8.0
 """Bowel reaches down to the level of the bladder's centre, and to within this distance of bone."""
 DOME_ODDS = (0.5, 1.0, 1.0)
 """That what lies on a site of the dome looks as in training, is fat, or is bowel."""

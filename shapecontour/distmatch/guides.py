@@ -15,7 +15,7 @@ FACING_MM = 6.0
 """Pairing compares normals too, scaled by this, so that a wall is not paired with the opposite one."""
 EVERY = 5
 OUTLINE_STIFFNESS = 0.6
-SLIPPING_STIFFNESS = 0.02
+SLIPPING_STIFFNESS = 0.1
 """What an outline is worth once the template lies on it. Its slips are a millimetre deep and centimetres wide."""
 
 

@@ -38,9 +38,11 @@ SHADING_TAILS = 2.0
 """Shading is far stronger in a few places than in most, so its robust spread is widened by this."""
 DOME_EVIDENCE = 0.25
 """As `EVIDENCE`, within one site, for choosing what lies on the dome."""
-URINE_PRESSURE = 0.25
+URINE_PRESSURE = 0.18
 """The evidence in each square centimetre of dome for moving one millimetre out through what looks like urine."""
 URINE_SPREAD_HU = 6.0
+URINE_STRIDE = 3.0
+"""The patches vouch for urine only near them, so one step goes at most this many of their depth steps."""
 
 
 class Match(NamedTuple):
@@ -93,7 +95,10 @@ class Matcher:
         # A move that only brightens or darkens a whole site cannot be told from shading.
         like_shading = (robust_weights * gradients).sum((1, 2))
         term.tensors[...] -= like_shading * like_shading[:, None] / offset_precision
-        term.forces[:, self.expected.dome] += self._urine_pressure(values, usable)
+        dome, pressure = self.expected.dome, self._urine_pressure(values, usable)
+        normals = self.patches.normals[dome].T
+        term.forces[:, dome] += pressure * normals
+        term.tensors[..., dome] += pressure / (URINE_STRIDE * self.scale.depth_step) * normals * normals[:, None]
 
         squared, patches = _squared(residuals, precision), usable.sum(0)
         cost = EVIDENCE * (OUTLIER_DEVIATIONS**2 / 2 * (usable * np.log1p(squared)).sum() + choice_cost)
@@ -133,7 +138,7 @@ class Matcher:
         likeness = np.exp(-0.5 * (excess**2).sum(0) / (URINE_SPREAD_HU**2 + self.noise**2 / 2))
         likeness /= 1 + (self.shading / SHADING_TAILS / URINE_SPREAD_HU) ** 2
         area_cm2 = (self.scale.site_spacing / 10) ** 2
-        return np.asarray(URINE_PRESSURE * area_cm2 * usable[2, dome] * likeness * self.patches.normals[dome].T)
+        return np.asarray(URINE_PRESSURE * area_cm2 * usable[2, dome] * likeness)
 
     def _clear_of_bone(self, centres: np.ndarray) -> np.ndarray:
         """Bone stays put while organs move, so its bright edge would hold back any patch that saw it."""

@@ -37,7 +37,7 @@ BLADDER_FILLING = (0.22, 0.25, 0.3)
 """The strain of one standard deviation of filling, in LPS. The pelvic walls leave most room upward."""
 FILLING_BONE_MM = 15.0
 RECTAL_FILLING = 0.22
-ANAL_CANAL_MM, CANAL_SHARE = 30.0, 0.55
+ANAL_CANAL_MM, CANAL_SHARE = 30.0, 0.8
 """The anal canal's length, and how much of the rectum's own motion it has."""
 
 

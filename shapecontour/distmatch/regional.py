@@ -94,7 +94,7 @@ def _descend(
         if step % 3 == 0:
             usable = matcher.usable(weights)
         match = matcher.match(weights, levels, usable)
-        guided = [_term_of(guide(weights), count) for guide in guides]
+        guided = [_term_of(pulls, count) for guide in guides if len((pulls := guide(weights)).gaps)]
         terms = [match.term, *guided]
         departure = (weights - matcher.model.learned.mean)[:count].ravel()
         prior_gradient = prior @ departure

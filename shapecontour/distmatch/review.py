@@ -7,24 +7,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapecontour.core.flags import Flag
-from shapecontour.core.metal import is_implant_sized, metal_in
+from shapecontour.core.metal import is_implant_sized, metal_in, shows_implant
 from shapecontour.core.organs import RECTUM
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.overview import Overview
 from shapecontour.distmatch.preparation import AlignedScan
 from shapecontour.distmatch.regional import Guide, State
 from shapecontour.errors import InputError
-from shapecontour.geometry.mesh import Mesh, dots, lengths
+from shapecontour.geometry.mesh import Mesh, lengths
 from shapecontour.geometry.rigid import degrees_turned
 
 # Correlations of bone density: under the first a result is flagged, under the second training refuses a day,
-# and under the third contouring refuses the scan.
+# and under the third contouring refuses the scan. An implant alone can bring it under the first.
 SAME_BONES, OTHER_BONES, ANY_PELVIS = 0.92, 0.7, 0.3
 MOST_TURN_DEGREES = 15.0
 CUT_SHARE, UNCOVERED_SHARE = 0.03, 0.6
-POOR_MATCH = 0.2
-POOR_PART = 0.08
-CRUSHED_SHARE = 0.04
+RECTUM_CUT_SHARE = 0.1
+"""The ends of the rectum are a convention, and a cone-beam scan often clips one."""
 STRAY_GAS_MM = 5.0
 
 
@@ -56,7 +55,7 @@ def scan_flags(model: Model, aligned: AlignedScan, meshes: Sequence[Mesh]) -> It
         yield Flag(
             "population-model", "The model was trained on other patients, so it knows nothing of this one's anatomy."
         )
-    elif alignment.correlation < SAME_BONES:
+    elif alignment.correlation < (OTHER_BONES if shows_implant(overview) else SAME_BONES):
         yield Flag(
             "bones-differ",
             "The bones match the planning scan poorly: the alignment failed, or this is another patient.",
@@ -74,7 +73,7 @@ def scan_flags(model: Model, aligned: AlignedScan, meshes: Sequence[Mesh]) -> It
 
 def shape_flags(model: Model, meshes: Sequence[Mesh], overview: Overview) -> Iterator[Flag]:
     for index, (name, organ, mesh) in enumerate(zip(model.names, model.template.organs, meshes, strict=True)):
-        if _unscanned_share(mesh, overview) > CUT_SHARE:
+        if _unscanned_share(mesh, overview) > (RECTUM_CUT_SHARE if organ is RECTUM else CUT_SHARE):
             yield Flag("cut-by-scan", f"{name} is cut by the edge of the scan.", name)
         trained = [day.volumes[index] for day in model.days]
         factor = organ.volume_factor
@@ -90,16 +89,6 @@ def shape_flags(model: Model, meshes: Sequence[Mesh], overview: Overview) -> Ite
             yield Flag("unusual-position", f"{name} lies {shift:.0f} mm from where it lay on any training day.", name)
 
 
-def match_flags(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[Flag]:
-    for name, (overall, poor_share, crushed_share) in zip(model.names, match_scores(model, state, fitted), strict=True):
-        if overall > POOR_MATCH:
-            yield Flag("poor-match", f"{name} matches the scan poorly.", name)
-        elif poor_share > POOR_PART:
-            yield Flag("poor-match", f"Part of {name} matches the scan poorly.", name)
-        if crushed_share > CRUSHED_SHARE:
-            yield Flag("unusual-shape", f"{name} had to be bent into an implausible shape.", name)
-
-
 def gas_flags(model: Model, gas_guides: Sequence[Guide], state: State) -> Iterator[Flag]:
     if any(np.sum(guide(state.weights).gaps > STRAY_GAS_MM) > 5 for guide in gas_guides):
         yield Flag(
@@ -111,15 +100,3 @@ def gas_flags(model: Model, gas_guides: Sequence[Guide], state: State) -> Iterat
 
 def _unscanned_share(mesh: Mesh, overview: Overview) -> float:
     return float(np.average(~overview.covers(mesh.vertices), weights=mesh.vertex_areas))
-
-
-def match_scores(model: Model, state: State, fitted: Sequence[Mesh]) -> Iterator[tuple[float, float, float]]:
-    """For each structure: its mean misfit, the share of it that fits badly, and the share that is crushed or folded."""
-    assert state.misfit is not None
-    patches = model.template.patches[-1]
-    for index, (before, after) in enumerate(zip(model.mean_surfaces, fitted, strict=True)):
-        misfit = state.misfit[(patches.owner == index) & patches.on_surface & np.isfinite(state.misfit)]
-        areas = lengths(before.triangle_vectors)
-        facing = dots(before.triangle_vectors, after.triangle_vectors) / np.maximum(areas, 1e-9) ** 2
-        crushed = float(np.average(facing < 0.2 * np.median(facing), weights=areas))
-        yield (float(misfit.mean()), float(np.mean(misfit > 0.5)), crushed) if len(misfit) else (1.0, 1.0, crushed)

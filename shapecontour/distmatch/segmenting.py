@@ -13,6 +13,8 @@ from scipy.spatial import KDTree
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.distmatch import review
+from shapecontour.distmatch.dome import under_fat_and_gas
+from shapecontour.distmatch.doubt import doubt_flags
 from shapecontour.distmatch.gas import around_rectal_gas
 from shapecontour.distmatch.global_fit import fit_globally
 from shapecontour.distmatch.markers import toward_markers
@@ -89,12 +91,14 @@ def _regionally(fit: Fit, aligned: AlignedScan) -> Steps[Fit]:
     model, part = fit.model, aligned.near(fit.meshes)
     tissue = soft_tissue(part, aligned, model.reference.bone_distance, model.template.bladder_among(fit.meshes))
     gas = around_rectal_gas(model, part)
+    guides = [*gas, *toward_markers(model, part), *under_fat_and_gas(model, tissue)]
     stages = [f"Matching patches {scale.site_spacing:.0f} mm apart" for scale in SCALES for _ in range(scale.steps)]
-    for step, state in enumerate(fit_regionally(model, tissue, guides=[*gas, *toward_markers(model, part)])):
+    for step, state in enumerate(fit_regionally(model, tissue, guides=guides)):
         surfaces = partial(model.surfaces, state.weights)
         yield _progress(fit, stages[step], 0.15 + 0.8 * step / len(stages), state.cost, surfaces)
     meshes, errors = surfaces(), expected_errors(model, state)
-    flags = as_flags(fit.flags, review.match_flags(model, state, meshes), review.gas_flags(model, gas, state))
+    doubts = doubt_flags(model, state, meshes, errors, tissue, aligned.scan.grid, fit.to_scan)
+    flags = as_flags(fit.flags, doubts, review.gas_flags(model, gas, state))
     return replace(fit, meshes=meshes, errors=errors, flags=flags)
 
 

@@ -50,6 +50,11 @@ class Template:
     def at_rest(self) -> np.ndarray:
         return np.zeros((self.vertex_modes.shape[1], 3), np.float32)
 
+    @cached_property
+    def nearest_sites(self) -> np.ndarray:
+        """For each vertex, the nearest site of the finest scale."""
+        return np.asarray(KDTree(self.patches[-1].sites).query(self.vertices, eps=0.5)[1])
+
     def split(self, per_vertex: np.ndarray) -> list[np.ndarray]:
         return np.split(per_vertex, self.first_vertices[1:])
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 from shapecontour.distmatch.overview import BLOCK_EXCESS, Overview, overview_of
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.preparation import AlignedScan
-from shapecontour.geometry.filters import blurred, blurred_widely
+from shapecontour.geometry.filters import blurred, blurred_widely, stretched
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
@@ -19,7 +19,7 @@ from shapecontour.geometry.mesh import Mesh
 WINDOW_HU = (-130, 160)
 GAS_HU, STOOL_HU = -250, 30
 CONTRAST_HU, URINE_HU = 90, 10
-POCKET_HU = -400
+POCKET_HU, FAT_HU = -400, -60
 GAS_REACH_MM = np.array([7.0, 7.0, 2.0])
 """How far from a pocket of gas its streaks are strong, in LPS."""
 
@@ -30,6 +30,8 @@ class SoftTissue:
     """The windowed scan at each of the fit's scales."""
     gas: Image
     """The share of each place's surroundings that is gas, on a scan slow enough for gas to leave streaks."""
+    fat_or_gas: Image
+    """True where there is plainly one or the other, in coarse voxels."""
     overview: Overview
 
     def covers(self, points: np.ndarray) -> np.ndarray:
@@ -47,12 +49,13 @@ def soft_tissue(ct: Image, aligned: AlignedScan, bone_distance: Image, bladder: 
     for scale in reversed(SCALES):
         image = image.downsample(scale.voxel, BLOCK_EXCESS)
         pyramid.append(blurred(image, scale.blur))
-    gas = overview_of(ct.with_values((ct.values < POCKET_HU) & aligned.is_cone_beam))
-    sigmas = np.abs(gas.grid.directions) @ GAS_REACH_MM / gas.grid.spacing
-    gas = gas.with_values(blurred_widely(gas.values, sigmas.round(2).tolist()))
-    return SoftTissue(
-        pyramid[::-1], gas, aligned.overview.crop(aligned.overview.image.grid.box_around(ct.grid.corners()))
-    )
+    coarse = overview_of(ct)
+    pockets = coarse.values < POCKET_HU
+    sigmas = (np.abs(coarse.grid.directions) @ GAS_REACH_MM / coarse.grid.spacing).round(2).tolist()
+    gas = blurred_widely((pockets & aligned.is_cone_beam).astype(np.float32), sigmas)
+    dark = pockets | (stretched(pyramid[1], coarse.grid) < FAT_HU)
+    overview = aligned.overview.crop(aligned.overview.image.grid.box_around(ct.grid.corners()))
+    return SoftTissue(pyramid[::-1], coarse.with_values(gas), coarse.with_values(dark), overview)
 
 
 def _with_rim(mask: np.ndarray, grid: Grid) -> np.ndarray:

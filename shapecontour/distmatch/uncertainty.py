@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial import KDTree
 
 from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.regional import State
 
 DRAWS = 24
-OBSERVER_MM = 0.55
+OBSERVER_MM = 0.4
 """The slip assumed of one drawing."""
-POSTERIOR_GAIN = 0.9
-MISFIT_MM = 5.0
+POSTERIOR_GAIN, GAIN_PER_HU = 0.6, 0.028
+"""What the Hessian leaves open is scaled by the first, plus the second for each HU of the scan's noise."""
+DOME_GAIN = 2.4
+"""On the dome an edge may be the bowel's, which the Hessian cannot know."""
+MISFIT_MM = 4.0
 
 
 def expected_errors(model: Model, state: State) -> list[np.ndarray]:
     """Millimetres at each vertex, from what the image leaves open, how badly it matches, and how outlines disagreed."""
     open_, misfit, drawing = error_sources(model, state)
-    variances = model.template.split((POSTERIOR_GAIN * open_) ** 2 + (MISFIT_MM * misfit) ** 2 + drawing**2)
+    gain = POSTERIOR_GAIN + GAIN_PER_HU * state.noise
+    variances = model.template.split((gain * open_) ** 2 + (MISFIT_MM * misfit) ** 2 + drawing**2)
     averaging = [mesh.neighbour_mean for mesh in model.template.meshes]
     return [np.sqrt(mean @ (mean @ variance)) for mean, variance in zip(averaging, variances, strict=True)]
 
@@ -33,11 +36,9 @@ def error_sources(model: Model, state: State) -> tuple[np.ndarray, np.ndarray, n
     moves = (template.vertex_modes @ draws.reshape(-1, 3 * DRAWS)).reshape(-1, 3, DRAWS)
     open_ = np.sqrt((np.einsum("vxd,vx->vd", moves, normals) ** 2).mean(1))
 
-    judged = np.isfinite(state.misfit)
-    sites = template.patches[-1].sites[judged]
-    misfit = np.ones(len(normals))
-    if len(sites) > 8:
-        misfit = state.misfit[judged][KDTree(sites).query(template.vertices, eps=0.5)[1]]
+    nearest = template.nearest_sites
+    open_[np.isin(nearest, model.expectations[-1].dome)] *= DOME_GAIN
+    misfit = np.nan_to_num(state.misfit)[nearest]
 
     days = len(model.days)
     return open_, misfit, np.sqrt((3 * OBSERVER_MM**2 + model.drawing_scatter) / (days + 2) / days)
