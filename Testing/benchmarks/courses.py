@@ -42,7 +42,8 @@ class Course:
         return [Reading(labels=LABELS).organs(*pair) for pair in paths]
 
     def exact(self, day, scan="ct"):
-        return distmatch.Case(*read_case(self.day(day) / f"{scan}.nii.gz", self.day(day) / "truth.nii.gz", LABELS))
+        image, structures = read_case(self.day(day) / f"{scan}.nii.gz", self.day(day) / "truth.nii.gz", LABELS)
+        return distmatch.Case(image, structures[: len(LABELS)])
 
 
 class Treatment(Course):

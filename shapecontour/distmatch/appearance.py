@@ -34,7 +34,7 @@ EDGE_MM = 1.2
 CAVITY_SPREAD_HU = 150.0
 CAVITY_BONE_MM = 8.0
 """Bowel reaches down to the level of the bladder's centre, and to within this distance of bone."""
-DOME_ODDS = (0.5, 1.0, 1.0)
+DOME_ODDS = (0.2, 1.0, 1.0)
 """That what lies on a site of the dome looks as in training, is fat, or is bowel."""
 
 

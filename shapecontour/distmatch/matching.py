@@ -22,8 +22,9 @@ from shapecontour.distmatch.model import Model
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.tissue import SoftTissue
 
-EVIDENCE = 0.06
-"""How much of an independent measurement one quantile is: neighbours share their noise."""
+EVIDENCE, WEAK_EVIDENCE = 0.1, 0.06
+"""How much of an independent measurement one quantile is, since neighbours share their noise. The second holds where
+they also share a streak or a loop of bowel: on a cone-beam scan, and on the dome."""
 OUTLIER_DEVIATIONS = 3.0
 BONE_CLEARANCE_MM = 4.5
 LEVEL_SPREAD_HU = 3.0
@@ -32,12 +33,12 @@ CONTRAST_LEVEL_HU = 40.0
 """One of the levels scales the contrast. It adds its own size to a patch of this value."""
 GRADIENT_NOISE_HU = 8.0
 """With this much noise, today's own gradient counts for half as much in a step."""
-GAS_STREAKS = 12.0
+GAS_STREAKS = 24.0
 """Gas that moves during a slow scan leaves streaks beside it, this many times as strong as the shading elsewhere."""
 SHADING_TAILS = 2.0
-"""Shading is far stronger in a few places than in most, so its robust spread is widened by this."""
+"""Cone-beam shading is far stronger in a few places than in most, so its robust spread is widened by this."""
 DOME_EVIDENCE = 0.25
-"""As `EVIDENCE`, within one site, for choosing what lies on the dome."""
+"""The evidence of a quantile within one site, for choosing what lies on the dome."""
 URINE_PRESSURE = 0.18
 """The evidence in each square centimetre of dome for moving one millimetre out through what looks like urine."""
 URINE_SPREAD_HU = 6.0
@@ -51,7 +52,7 @@ class Match(NamedTuple):
     cost: float
     """The patches' part of the cost."""
     evidence: float
-    """How many quantiles took part, times `EVIDENCE`."""
+    """How many quantiles took part, times the evidence of each."""
     misfit: np.ndarray
     """For each site, the share of its evidence that counts as outlying; NaN where it has none."""
 
@@ -62,10 +63,15 @@ class Matcher:
     def __init__(self, model: Model, scale: int, tissue: SoftTissue, weights: np.ndarray, levels: np.ndarray) -> None:
         self.model, self.tissue, self.scale, self.image = model, tissue, SCALES[scale], tissue.pyramid[scale]
         self.patches, self.expected = model.template.patches[scale], model.expectations[scale]
+        self._evidence = np.full(
+            len(self.patches.owner), WEAK_EVIDENCE if tissue.is_cone_beam else EVIDENCE, np.float32
+        )
+        self._evidence[self.expected.dome] = WEAK_EVIDENCE
         contrast = self.expected.usual.quantiles.mean(0)[..., None] / CONTRAST_LEVEL_HU
         self._members = np.concatenate([np.ones_like(contrast), contrast, self.patches.inside], -1)
         self._usable_at_rest = self.expected.seen * self._clear_of_bone(self.patches.centres(model.learned.mean))
         self.noise, self.shading = self._noise_and_shading(weights, levels)
+        self._offset_spread = self.shading * (SHADING_TAILS if tissue.is_cone_beam else 1)
         gas = tissue.gas.sample(self.patches.centres(weights))
         self._added_variance = self.noise**2 + (GAS_STREAKS * self.shading) ** 2 * gas
 
@@ -81,8 +87,8 @@ class Matcher:
 
         offsets = np.zeros(usable.shape[1], np.float32)
         for _ in range(2):
-            robust_weights = EVIDENCE * usable * precision / (1 + _squared(residuals - offsets, precision))
-            offset_precision = robust_weights.sum((0, 1)) + self.shading**-2
+            robust_weights = self._evidence * usable * precision / (1 + _squared(residuals - offsets, precision))
+            offset_precision = robust_weights.sum((0, 1)) + self._offset_spread**-2
             offsets = (robust_weights * residuals).sum((0, 1)) / offset_precision
         drift = self._level_change(robust_weights, residuals, levels)
         residuals += self._members @ drift
@@ -101,10 +107,10 @@ class Matcher:
         term.tensors[..., dome] += pressure / (URINE_STRIDE * self.scale.depth_step) * normals * normals[:, None]
 
         squared, patches = _squared(residuals, precision), usable.sum(0)
-        cost = EVIDENCE * (OUTLIER_DEVIATIONS**2 / 2 * (usable * np.log1p(squared)).sum() + choice_cost)
-        cost += ((offsets / self.shading) ** 2).sum() / 2
+        cost = OUTLIER_DEVIATIONS**2 / 2 * (self._evidence * usable * np.log1p(squared)).sum()
+        cost += WEAK_EVIDENCE * choice_cost + ((offsets / self._offset_spread) ** 2).sum() / 2
         misfit = (usable * (squared / (1 + squared)).mean(0)).sum(0) / np.where(patches > 1, patches, np.nan)
-        return Match(term, levels + drift, float(cost), float(EVIDENCE * len(values) * patches.sum()), misfit)
+        return Match(term, levels + drift, float(cost), float(len(values) * self._evidence @ patches), misfit)
 
     def _noise_and_shading(self, weights: np.ndarray, levels: np.ndarray) -> tuple[float, float]:
         """In HU, the spread of the residuals within a site, and of the sites' means, where the tissue is plain."""
@@ -115,7 +121,7 @@ class Matcher:
         residuals = self.expected.usual.quantiles + self._members @ levels - values
         residuals = residuals[..., whole & (variance <= np.quantile(variance[whole], PLAIN_SHARE))]
         offsets = residuals.mean((0, 1))
-        return _spread(residuals - offsets), SHADING_TAILS * _spread(offsets) + 0.5
+        return _spread(residuals - offsets), _spread(offsets) + 0.25
 
     def _likeliest(self, values: np.ndarray, usable: np.ndarray) -> tuple[Appearance, float]:
         """The appearance with each site of the dome under its likeliest cover, and what those choices cost."""
@@ -136,7 +142,7 @@ class Matcher:
         dome = self.expected.dome
         excess = values[:, 2:, dome].mean(0) - self.expected.usual.quantiles[:, 0, dome].mean(0)
         likeness = np.exp(-0.5 * (excess**2).sum(0) / (URINE_SPREAD_HU**2 + self.noise**2 / 2))
-        likeness /= 1 + (self.shading / SHADING_TAILS / URINE_SPREAD_HU) ** 2
+        likeness /= 1 + (self.shading / URINE_SPREAD_HU) ** 2
         area_cm2 = (self.scale.site_spacing / 10) ** 2
         return np.asarray(URINE_PRESSURE * area_cm2 * usable[2, dome] * likeness)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapecontour.distmatch.bone import UNSEEN, Alignment, Reference
+from shapecontour.distmatch.bone import Alignment, Reference
 from shapecontour.distmatch.overview import BLOCK_EXCESS, Overview
 from shapecontour.distmatch.patches import SCALES
 from shapecontour.distmatch.shading import Shading, shading_of
@@ -60,11 +60,13 @@ def aligned_scan(scan: Image, reference: Reference, same_patient: bool = True) -
     if not same_patient:
         alignment = reference.refine(rough, box)
         return AlignedScan(scan.moved(alignment.to_model), alignment, given.moved(alignment.to_model))
-    planned = reference.image.resampled(box.image.grid.transformed(rough.to_model), outside=UNSEEN)
-    shading = shading_of(box.image, box.scanned.values, planned.values, reference.fat_hu)
-    alignment = reference.refine(rough, box.with_values(shading.removed_from(box.image).values))
+    today = box.image.moved(rough.to_model)
+    shading = shading_of(today, box.scanned.values, reference)
+    alignment = reference.refine(rough, box.with_values(shading.removed_from(today).values))
     to_model = alignment.to_model
     slope, intercept = overview.grey_scale
-    offset = shading.offset.with_values((shading.offset.values - intercept) / slope).moved(to_model)
+    offset = shading.offset.with_values((shading.offset.values - intercept) / slope).moved(
+        to_model @ np.linalg.inv(rough.to_model)
+    )
     shading = Shading(shading.gain / slope, offset, shading.is_uneven)
     return AlignedScan(scan.moved(to_model), alignment, overview.moved(to_model), shading, reference)

@@ -11,7 +11,7 @@ from shapecontour.distmatch.template import Template
 
 POPULATION_VARIANCE, LEAST_OWN_VARIANCE, FIRST_DAY_VARIANCE = 9.0, 0.6, 1.0
 """Of a smooth mode's weight. In a patient's own model the third is added to the second, divided by the days."""
-GLAND_STRAIN = 0.03
+GLAND_STRAIN = 0.045
 GLAND_SIDEWAYS_MM = 1.5
 GLAND_ROLL_DEGREES = 2.0
 """Standard deviations. The prostate keeps its shape, and moves and rocks mostly in the sagittal plane."""

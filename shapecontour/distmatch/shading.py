@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shapecontour.distmatch.bone import UNSEEN, Reference
 from shapecontour.geometry.filters import blurred_widely, stretched
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
@@ -32,8 +33,11 @@ STEP = 0.8
 """The share of what a pass finds that it takes out."""
 INERTIA = 0.03
 """With less evidence than this around it, a voxel keeps the field of the pass before."""
-MUSCLE_HU, MUSCLE_OUTLIER_HU, MUSCLE_REACHES = 20.0, 60.0, (1.5, 4.0)
-FAINT_HU = 2.8
+MUSCLE_HU, MUSCLE_EDGE_HU, MUSCLE_OUTLIER_HU = 35.0, 14.0, 60.0
+MUSCLE_MIDLINE_MM, MUSCLE_BONE_MM = 45.0, 8.0
+"""The muscles of the hips stay put. They lie at least this far from the midline and from bone."""
+MUSCLE_REACHES = (1.5, 4.0)
+FAINT_HU = 2.5
 """A scan is uneven if its muscle varies by more. On any other, local passes would take moved organs for shading."""
 
 
@@ -54,8 +58,9 @@ class Shading:
         return ct.with_values(values)
 
 
-def shading_of(today: Image, scanned: np.ndarray, planned: np.ndarray, fat_hu: float) -> Shading:
-    """`planned` is the planning scan on today's grid, in HU. Today's values need only be roughly in HU."""
+def shading_of(today: Image, scanned: np.ndarray, reference: Reference) -> Shading:
+    """`today` is in the reference's frame. Its values need only be roughly in HU."""
+    planned, fat_hu = reference.image.resampled(today.grid, outside=UNSEEN).values, reference.fat_hu
     slopes = np.gradient(planned.clip(-400, 400), *today.grid.spacing.tolist())
     edges = SLIP_MM**2 * (slopes[0] ** 2 + slopes[1] ** 2 + slopes[2] ** 2)
     sparse, dense = (
@@ -64,7 +69,7 @@ def shading_of(today: Image, scanned: np.ndarray, planned: np.ndarray, fat_hu: f
     )
     even = Shading(1.0, sparse.today.with_values(np.zeros(sparse.today.grid.shape, np.float32)))
     shading = sparse.improved(sparse.improved(even, *OPENING_PASS), *OPENING_PASS)
-    if sparse.unevenness(shading) < FAINT_HU:
+    if sparse.unevenness(shading, reference) < FAINT_HU:
         return shading
     for reach, spread in WIDE_PASSES:
         shading = sparse.improved(shading, reach, spread)
@@ -81,12 +86,18 @@ class _Comparison:
         self.replaceable = (scanned & (planned < SOFT_HU[1])) * np.float32(REPLACED_ODDS)
         self.soft = scanned & (planned > SOFT_HU[0]) & (planned < SOFT_HU[1])
 
-    def unevenness(self, shading: Shading) -> float:
-        """In HU, how much the difference from the planning scan still varies over plain muscle, which moves little."""
+    def unevenness(self, shading: Shading, reference: Reference) -> float:
+        """In HU, how much the difference from the planning scan still varies over the muscles of the hips."""
         grid, excess = self.today.grid, (self.today.values - shading.offset.values) / shading.gain - self.planned
         muscle = (
-            self.soft & (self.planned > MUSCLE_HU) & (self.edges < MUSCLE_HU**2) & (np.abs(excess) < MUSCLE_OUTLIER_HU)
+            self.soft
+            & (self.planned > MUSCLE_HU)
+            & (self.edges < MUSCLE_EDGE_HU**2)
+            & (np.abs(excess) < MUSCLE_OUTLIER_HU)
         )
+        points = grid.to_points(np.argwhere(muscle))
+        aside = np.abs(points[:, 0] - reference.image.grid.centre[0]) > MUSCLE_MIDLINE_MM
+        muscle[muscle] = aside & (reference.bone_distance.sample(points) > MUSCLE_BONE_MM)
         if not muscle.any():
             return 0.0
         weights = muscle.astype(np.float32)
