@@ -7,11 +7,11 @@ from shapecontour.distmatch.markers import toward_markers
 from shapecontour.distmatch.preparation import first_scan
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import Image
+from shapecontour.geometry.image import CT_WINDOW, Image, ct_window
 from shapecontour.geometry.padding import scanned_voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.phantom.cone_beam import as_cone_beam
-from Testing.benchmarks.daily_variants import bent_grey_scale, padded
+from Testing.benchmarks.daily_variants import bent_grey_scale, cropped, padded
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)], ids=["axial", "sagittal"])
@@ -28,8 +28,10 @@ def test_padding_of_any_value_is_told_from_scanned_air(padding, order):
 @pytest.mark.parametrize("padding", [0, -1000])
 def test_a_padded_scan_is_contoured_and_flagged_like_a_cropped_one(padding, today, model, scores):
     found = distmatch.segment(padded(today, 110, -70, 42, padding).image, model)
-    assert min(scores(found)) > 0.93
-    assert [flag.structure for flag in found.flags if flag.code == "cut-by-scan"] == ["Bladder"]
+    wanted = distmatch.segment(cropped(today, -70, 42).image, model)
+    assert scores(found) == pytest.approx(scores(wanted), abs=0.015)
+    assert "Bladder is cut by the edge of the scan." in found.flags
+    assert found.flags == wanted.flags
 
 
 def test_a_grey_scale_that_is_not_hounsfield_units_serves_for_a_day_but_not_for_planning(today, model, scores):
@@ -39,6 +41,13 @@ def test_a_grey_scale_that_is_not_hounsfield_units_serves_for_a_day_but_not_for_
     assert found.flags == ()
     with pytest.raises(InputError, match="Hounsfield"):
         distmatch.train([unsigned])
+
+
+def test_a_picture_shows_soft_tissue_on_any_grey_scale(today):
+    assert ct_window(today.image.values) == CT_WINDOW
+    for shift in (-400, 1000):
+        low, high = ct_window(today.image.values + shift)
+        assert low < shift - 95 < shift + 50 < high
 
 
 def test_a_cone_beam_day_can_be_learned_from(days, today, planning_model, scores):

@@ -17,7 +17,7 @@ from shapecontour.geometry.mesh import Mesh, dots
 POCKET_HU = -500
 REACH_MM = 22.0
 THINNEST_WALL_MM = 2.0
-STIFFNESS = 3.0
+STIFFNESS = 4.0
 
 
 def around_rectal_gas(model: Model, ct: Image) -> list[Guide]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from shapecontour.geometry.image import Image
+from shapecontour.geometry.image import Image, tissue_values
 from shapecontour.geometry.padding import scanned_voxels
 
 OVERVIEW_MM = 3.0
@@ -66,10 +66,7 @@ class Overview:
     def body_values(self) -> np.ndarray:
         """A sample of the voxels that are tissue and not air."""
         values = self.image.values[::2, ::2, ::2][self.scanned.values[::2, ::2, ::2]]
-        if len(values) == 0:
-            return np.zeros(1)
-        air, tissue = np.percentile(values, (0.5, 85))
-        return np.asarray(values[values >= (air + tissue) / 2])
+        return tissue_values(values) if len(values) else np.zeros(1)
 
 
 def overview_of(ct: Image) -> Image:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapecontour.core.checks import FEWEST_SLICES
 from shapecontour.distmatch.bone import Alignment, Reference
 from shapecontour.distmatch.overview import BLOCK_EXCESS, Overview
 from shapecontour.distmatch.patches import SCALES
@@ -14,6 +15,7 @@ from shapecontour.distmatch.shading import Shading, shading_of
 from shapecontour.distmatch.streaks import destreaked
 from shapecontour.geometry.filters import enlarged
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.levelset import bounding_box
 from shapecontour.geometry.mesh import Mesh
 
 REACH_MM = 45.0
@@ -44,8 +46,10 @@ class AlignedScan:
         part = self.scan.crop(box).downsample(SCALES[-1].voxel, BLOCK_EXCESS)
         if self.shading and self.reference:
             part = destreaked(self.shading.removed_from(part), self.overview.image, self.reference)
-        scanned = self.overview.scanned
-        return part.with_values(np.where(enlarged(scanned, part.grid), part.values, np.float32(PADDING_AS_HU)))
+        scanned = enlarged(self.overview.scanned, part.grid)
+        part = part.with_values(np.where(scanned, part.values, np.float32(PADDING_AS_HU)))
+        # Without its wholly padded slices, a padded scan blurs as a cropped one does.
+        return part.crop(bounding_box(scanned)) if scanned.any() else part
 
 
 def first_scan(scan: Image) -> AlignedScan:
@@ -57,7 +61,7 @@ def aligned_scan(scan: Image, reference: Reference, same_patient: bool = True) -
     given = Overview.of(scan)
     rough, overview = reference.align_roughly(given)
     box = reference.part_of(overview, rough)
-    if not same_patient:
+    if not same_patient or min(box.image.grid.shape) < FEWEST_SLICES:
         alignment = reference.refine(rough, box)
         return AlignedScan(scan.moved(alignment.to_model), alignment, given.moved(alignment.to_model))
     today = box.image.moved(rough.to_model)
@@ -69,4 +73,6 @@ def aligned_scan(scan: Image, reference: Reference, same_patient: bool = True) -
         to_model @ np.linalg.inv(rough.to_model)
     )
     shading = Shading(shading.gain / slope, offset, shading.is_uneven)
+    if shading.is_negligible(reference.part_of(given, rough).image.moved(to_model)):
+        shading = Shading(1.0, offset.with_values(np.zeros_like(offset.values)))
     return AlignedScan(scan.moved(to_model), alignment, overview.moved(to_model), shading, reference)

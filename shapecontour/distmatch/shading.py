@@ -33,6 +33,7 @@ STEP = 0.8
 """The share of what a pass finds that it takes out."""
 INERTIA = 0.03
 """With less evidence than this around it, a voxel keeps the field of the pass before."""
+NEGLIGIBLE_HU = 10.0
 MUSCLE_HU, MUSCLE_EDGE_HU, MUSCLE_OUTLIER_HU = 35.0, 14.0, 60.0
 MUSCLE_MIDLINE_MM, MUSCLE_BONE_MM = 45.0, 8.0
 """The muscles of the hips stay put. They lie at least this far from the midline and from bone."""
@@ -56,6 +57,12 @@ class Shading:
         np.subtract(ct.values, values, out=values)
         values /= np.float32(self.gain)
         return ct.with_values(values)
+
+    def is_negligible(self, ct: Image) -> bool:
+        """Whether the scan is in Hounsfield units as it stands. Those are then truer than any estimate of them."""
+        corrected = self.removed_from(ct).values
+        soft = (corrected > SOFT_HU[0]) & (corrected < SOFT_HU[1])
+        return not self.is_uneven and bool(np.abs(corrected - ct.values)[soft].sum() < NEGLIGIBLE_HU * soft.sum())
 
 
 def shading_of(today: Image, scanned: np.ndarray, reference: Reference) -> Shading:
@@ -99,7 +106,8 @@ class _Comparison:
         aside = np.abs(points[:, 0] - reference.image.grid.centre[0]) > MUSCLE_MIDLINE_MM
         muscle[muscle] = aside & (reference.bone_distance.sample(points) > MUSCLE_BONE_MM)
         if not muscle.any():
-            return 0.0
+            # Only a cone-beam scanner has so small a field of view.
+            return np.inf
         weights = muscle.astype(np.float32)
         local, wide = (
             _smoothed(weights * excess, grid, reach)[muscle] / _smoothed(weights, grid, reach)[muscle]

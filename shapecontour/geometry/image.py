@@ -15,6 +15,7 @@ from shapecontour.geometry.grid import AXIAL, Grid
 from shapecontour.geometry.source import Source
 
 CT_WINDOW = (-160.0, 240.0)
+UNCALIBRATED_HU = 120.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,6 +123,23 @@ def in_hounsfield_units(values: np.ndarray) -> bool:
     """Fat and air are negative in Hounsfield units; magnitude MRI never is."""
     sample = thinned(values)
     return bool(np.mean(sample < -40) > 0.01 and np.mean(np.abs(sample) < 100) > 0.01)
+
+
+def tissue_values(values: np.ndarray) -> np.ndarray:
+    """Those of a CT's values that are not air, on any grey scale."""
+    air, tissue = np.percentile(values, (0.5, 85))
+    return np.asarray(values[values >= (air + tissue) / 2])
+
+
+def ct_window(values: np.ndarray) -> tuple[float, float]:
+    """The soft-tissue window, moved to the tissue if a cone-beam scan does not have that near zero."""
+    sample = thinned(values)
+    level = (
+        float(np.median(tissue_values(sample[sample > sample.min()])))
+        if sample.size and sample.max() > sample.min()
+        else 0.0
+    )
+    return CT_WINDOW if abs(level) < UNCALIBRATED_HU else (CT_WINDOW[0] + level, CT_WINDOW[1] + level)
 
 
 def sitk_geometry(grid: Grid) -> tuple[list[float], list[float], list[float]]:

@@ -14,7 +14,7 @@ from PIL import ImageDraw
 from shapecontour.core.organs import colour_of
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
+from shapecontour.geometry.image import Image, ct_window, in_hounsfield_units
 from shapecontour.io.output import atomic_write
 
 PANEL_PIXELS = 400
@@ -49,7 +49,7 @@ def draw_contours(
     focus = shown[0].region.centroid if shown else middle
     around = image.crop(image.grid.box_around(middle + np.array([[-1], [1]]) * width / 2, 5.0))
     is_ct = image.source.modality == "CT" or (not image.source.modality and in_hounsfield_units(around.values))
-    low, high = CT_WINDOW if is_ct else np.percentile(around.values, [1, 99.5])
+    low, high = ct_window(around.values) if is_ct else np.percentile(around.values, [1, 99.5])
 
     entries = [(each.name, colour) for each, colour, _ in coloured if not each.region.is_empty]
     legend = _legend(image.source.iso_date, [*entries, *([(reference_name, WHITE)] if references else [])])
