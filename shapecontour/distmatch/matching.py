@@ -30,7 +30,7 @@ BONE_CLEARANCE_MM = 4.5
 LEVEL_SPREAD_HU = 3.0
 """How far the level of the whole scan, or of one organ's contents, is expected to drift."""
 CONTRAST_LEVEL_HU = 40.0
-"""One of the levels scales the contrast. It adds its own size to a patch of this value."""
+"""One of the levels scales the contrast of an uncalibrated scan. It adds its own size to a patch of this value."""
 GRADIENT_NOISE_HU = 8.0
 """With this much noise, today's own gradient counts for half as much in a step."""
 GAS_STREAKS = 24.0
@@ -68,6 +68,8 @@ class Matcher:
         )
         self._evidence[self.expected.dome] = WEAK_EVIDENCE
         contrast = self.expected.usual.quantiles.mean(0)[..., None] / CONTRAST_LEVEL_HU
+        if tissue.is_calibrated:
+            contrast[:] = 0
         self._members = np.concatenate([np.ones_like(contrast), contrast, self.patches.inside], -1)
         self._usable_at_rest = self.expected.seen * self._clear_of_bone(self.patches.centres(model.learned.mean))
         self.noise, self.shading = self._noise_and_shading(weights, levels)

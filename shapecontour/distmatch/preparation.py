@@ -40,6 +40,11 @@ class AlignedScan:
     def is_cone_beam(self) -> bool:
         return bool(self.shading and self.shading.is_uneven)
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the scan's own values are taken as Hounsfield units."""
+        return not (self.shading and self.shading.offset.values.any())
+
     def near(self, meshes: Sequence[Mesh]) -> Image:
         """The part that a fit from these surfaces can reach, in HU."""
         box = self.scan.grid.box_around(np.concatenate([mesh.vertices for mesh in meshes]), REACH_MM)

@@ -34,6 +34,7 @@ class SoftTissue:
     """True where there is plainly one or the other, in coarse voxels."""
     overview: Overview
     is_cone_beam: bool
+    is_calibrated: bool
 
     def covers(self, points: np.ndarray) -> np.ndarray:
         """Whether each point was scanned, and lies in this part of the scan."""
@@ -56,7 +57,14 @@ def soft_tissue(ct: Image, aligned: AlignedScan, bone_distance: Image, bladder: 
     gas = blurred_widely((pockets & aligned.is_cone_beam).astype(np.float32), sigmas)
     dark = pockets | (stretched(pyramid[1], coarse.grid) < FAT_HU)
     overview = aligned.overview.crop(aligned.overview.image.grid.box_around(ct.grid.corners()))
-    return SoftTissue(pyramid[::-1], coarse.with_values(gas), coarse.with_values(dark), overview, aligned.is_cone_beam)
+    return SoftTissue(
+        pyramid[::-1],
+        coarse.with_values(gas),
+        coarse.with_values(dark),
+        overview,
+        aligned.is_cone_beam,
+        aligned.is_calibrated,
+    )
 
 
 def _with_rim(mask: np.ndarray, grid: Grid) -> np.ndarray:
