@@ -9,6 +9,7 @@ from Testing.benchmarks.common import parser_for
 BENCHMARKS = [
     "daily",
     "daily_doubt",
+    "tissue",
     "dvh",
     "course",
     "serve",
