@@ -40,10 +40,10 @@ def make_pair(pelvis, case, seed, folder):
     simulator["write_markups"]((targets - origin) @ np.linalg.inv(rotation), folder / LAST_FILE)
 
 
-def held_out_pairs(work):
+def held_out_pairs(work, count=None):
     """The folders of the pairs that nothing was tuned on, named test_pair_<pelvis>_<MRI case>."""
     folders = []
-    for number, case in enumerate(f"nci{case:02d}" for case in TEST_CASES):
+    for number, case in enumerate(f"nci{case:02d}" for case in TEST_CASES[:count]):
         pelvis = ("002", "003")[number % 2]
         folders.append(Path(work) / f"test_pair_{pelvis}_{case}")
         if not (folders[-1] / LAST_FILE).exists():

@@ -12,8 +12,8 @@ from shapecontour import distmatch
 from shapecontour.geometry.measures import dice
 from shapecontour.io.images import read_image
 from Testing.benchmarks.common import DATA, parser_for, peer_python, print_table
-from Testing.benchmarks.courses import Course
-from Testing.benchmarks.files import CASES, cached_case
+from Testing.benchmarks.courses import HELD_OUT, Treatment
+from Testing.benchmarks.files import CASES, ORGANS, cached_case
 from Testing.benchmarks.pairs import held_out_pairs
 
 OURS = (sys.executable, "-m", "shapecontour")
@@ -38,11 +38,6 @@ def row(job, size, *arguments, repeats=2):
     return [f"`{job}`", size, f"{seconds:.2f}", f"{computing:.2f}" if computing else "", f"{megabytes:.0f}"]
 
 
-def long_course(work):
-    """The folders of 45 simulated days of one patient."""
-    return [Course(work, "003", seed).day(day) for seed in (713, 714, 703) for day in range(15)]
-
-
 def command_rows(work, out):
     def written(path):
         return "--out", path, "--overwrite"
@@ -51,25 +46,28 @@ def command_rows(work, out):
     model, result = out / "daily.model", out / "daily.dcm"
     for name in ("crop", "real", "long"):
         case, size = cached_case(work / "files", name), CASES[name].split(",")[0]
-        yield row("distmatch train", f"1 scan, {size}", "--case", case / "ct", case / "rs.dcm", *written(model))
-        yield row("distmatch segment", size, case / "ct", "--model", model, *written(result))
-        yield row("compare", f"3 structures, {size}", result, case / "rs.dcm", "--image", case / "ct")
-    days, labels = long_course(work), ("--labels", "Prostate=1,Rectum=2,Bladder=3")
-    cases = [part for day in days[:40] for part in ("--case", day / "ct.nii.gz", day / "labels.nii.gz")]
-    yield row("distmatch train", "40 scans, 288 x 240 x 72", *cases, *labels, *written(model), repeats=1)
-    today = days[40] / "ct.nii.gz", "--model", model
-    yield row("distmatch segment", "288 x 240 x 72, model of 40", *today, *written(out / "day.nrrd"))
+        planning, organs = ("--case", case / "ct", case / "rs.dcm"), [f"--roi={organ}" for organ in ORGANS]
+        sets = [("16 structures", []), ("3 structures", organs)]
+        for what, picks in sets if name == "real" else sets[1:]:
+            yield row("distmatch train", f"{size}, {what}", *planning, *picks, *written(model), repeats=1)
+            yield row("distmatch segment", f"{size}, {what}", case / "ct", "--model", model, *written(result))
+        yield row("compare", f"{size}, 3 structures", result, case / "rs.dcm", "--image", case / "ct")
+    course, labels = Treatment(work, *HELD_OUT[1]), ("--labels", "Prostate=1,Rectum=2,Bladder=3", "--allow-flagged")
+    cases = [part for day in map(course.day, range(9)) for part in ("--case", day / "ct.nii.gz", day / "labels.nii.gz")]
+    yield row("distmatch train", "9 simulated scans", *cases, *labels, *written(model), repeats=1)
+    today = course.day(9) / "cbct.nii.gz", "--model", model
+    yield row("distmatch segment", "Simulated cone-beam scan", *today, *written(out / "day.nrrd"))
 
     yield row("lssm segment", "DICOM MRI, 384 x 384 x 20", "--mri", DATA / "dicom/mri_nci34", *written(result))
-    pair = held_out_pairs(work)[0]
+    pair = held_out_pairs(work, 1)[0]
     scans = ("--mri", pair / "diagnostic_mri.nii.gz", "--ct", pair / "ct.nii.gz", "--overwrite")
     yield row("fuse", "Simulated pair", *scans, "--transform", out / "fusion.h5")
     yield row("lssm segment", "Simulated pair", *scans, "--ct-out", out / "ct.nrrd")
 
 
 def interactive_rows(work):
-    course, steps = Course(work, "003", 713), []
-    result = distmatch.segment(course.exact(10).image, distmatch.train(course.drawn([0])), progress=steps.append)
+    course, steps = Treatment(work, *HELD_OUT[1]), []
+    result = distmatch.segment(course.exact(9).image, distmatch.train(course.drawn([0])), progress=steps.append)
     started, frames = time.perf_counter(), [step for step in steps if step.surfaces]
     for frame in frames:
         for region in frame.surfaces.values():
