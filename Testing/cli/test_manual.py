@@ -17,20 +17,22 @@ from shapecontour.phantom.course import phantom_day
 from shapecontour.phantom.pair import PhantomPair
 
 ROOT = Path(__file__).resolve().parents[2]
-IN_SLICER = "slicer.md"
+TESTED_ELSEWHERE = ("slicer.md", "serve.md")
+"""The first runs inside Slicer. The node of the second runs until it is stopped, and names a clinic's addresses."""
 
 
 def examples(page):
     """Each is a command's arguments, or a Python script."""
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-        if language == "python" and page.name != IN_SLICER:
+        if language == "python":
             yield block
         for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
             if (words := shlex.split(line, comments=True))[:1] == ["shapecontour"]:
                 yield words[1:]
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if any(examples(page))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [page for page in PAGES if page.name not in TESTED_ELSEWHERE and any(examples(page))]
 
 
 def write_case(image, structures, folder, contours, patient="P01"):
