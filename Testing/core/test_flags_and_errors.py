@@ -66,5 +66,6 @@ def test_a_refusal_names_an_option_only_where_it_exists(command, tmp_path):
 
 def test_only_the_command_speaks_of_its_options():
     files = [path for path in (ROOT / "shapecontour").rglob("*.py") if "cli" not in path.parts]
+    files.remove(ROOT / "shapecontour/scene/sending.py")  # Its options are storescu's.
     options = {found for path in files for found in re.findall(r"(?<!-)--[a-z][a-z-]+", path.read_text("utf-8"))}
     assert options <= {"--json", "--help"}

@@ -20,7 +20,7 @@ from shapecontour.io.dicom.headers import Header, read_header
 
 @public
 def status(courses: str | Path) -> dict[str, list[dict[str, Any]]]:
-    """What `serve --list --json` prints: the `courses`, what is `held` in the inbox, and the contours still `unsent`.
+    """The `courses`, what is `held` in the inbox, and the contours still `unsent`.
 
     Each of the last two has an `id`, a `patient_id` and a `reason`. A held entry also has a `code` and its `folder`.
     """
