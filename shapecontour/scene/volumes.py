@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units, thinned
+from shapecontour.geometry.image import Image, ct_window, in_hounsfield_units, thinned
 from shapecontour.geometry.source import Source
 from shapecontour.io.dicom.headers import is_dicom, read_header
 from shapecontour.io.dicom.series import series_of_files
@@ -40,7 +40,7 @@ def scans_in(scene: Scene) -> list[Node]:
 
 async def add_volume(scene: Scene, image: Image, name: str) -> Node:
     """A volume that remembers its DICOM files and its patient."""
-    voxels, window = await compute(lambda: (image_data(image.values), _window(image.values)))
+    voxels, window = await compute(lambda: (image_data(image.values), _window(image)))
     instance_uids = await compute(lambda: _instance_uids(image.source))
     volume = new_node(scene, VOLUME, name)
     volume.SetIJKToRASMatrix(space.index_to_ras(image.grid))
@@ -177,5 +177,7 @@ def image_data(values: np.ndarray) -> vtk.vtkImageData:
     return voxels
 
 
-def _window(values: np.ndarray) -> tuple[float, ...]:
-    return CT_WINDOW if in_hounsfield_units(values) else tuple(np.nanpercentile(thinned(values), [0.5, 99.5]).tolist())
+def _window(image: Image) -> tuple[float, ...]:
+    if image.source.modality == "CT" or in_hounsfield_units(image.values):
+        return ct_window(image.values)
+    return tuple(np.nanpercentile(thinned(image.values), [0.5, 99.5]).tolist())
