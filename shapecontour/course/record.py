@@ -1,4 +1,8 @@
-"""What course.json says. Its fields are a promise to users, which docs/course.md describes."""
+"""What course.json says. Its fields are a promise to users: a stored course opens in every later release.
+
+A day's `placement` is the 4 x 4 matrix from its LPS points to those of the planned dose. The plan's dose.nrrd is in Gy
+for the whole course, and a day's mapped-dose.nrrd lies on the planning scan and is scaled to the whole course.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,33 @@
-"""A daily-CT model's parts as named arrays."""
+"""A daily-CT model's parts as named arrays.
+
+Coordinates are LPS millimetres in the first scan's frame, and N counts from 0.
+
+In `details`:
+    population, patient_id: Whether it spans patients; otherwise whose it is.
+    structures: Each one's name, colour, RT type and role, which is its standard name or bone.
+    carried: Each other structure of the plan: its name, colour, type and rule, and for a margin the terms that make it.
+    frame_of_reference: The planning scan's UID, which a DICOM registration must name.
+    settings: The scales, patch depths and intensity windows that give the arrays their meaning.
+    planning: The planning scan's label and fingerprint. Its centroids are the array planning/centroids.
+    days: Each one's label, training notes, and a fingerprint hash by which its scan is recognised.
+
+The arrays:
+    reference/values, origin, axes: The first scan in 3 mm voxels, for bone alignment; -2000 outside it.
+    meshN/vertices, triangles: Each structure's template.
+    carriedN/vertices, triangles, points: The planned surface or points of a structure that is rigid or follows the
+        tissue.
+    carriedN/probes: For a bone: points near its surface, each with its HU and its bone density at two blurs.
+    vertex_modes: (vertex, mode), over all the meshes in order. Vertices move by vertex_modes @ weights.
+    fillings: For each hollow organ, the weights that fill it by one standard deviation.
+    scaleN/points: Sample points, (xyz, point, depth, site), for each of three scales from coarse to fine.
+    scaleN/modes, owner, on_surface, inside: Each site's modes and structure, whether it is on a surface, and each
+        patch's share in each structure.
+    dayN/weights, offsets: The day's deformation, (mode, xyz), and what then remains to the drawn outlines.
+    dayN/scaleN: Each patch's four quantiles in HU and its gradient; NaN outside the field of view.
+    dayN/volumes, centroids, shares_inside: For each structure: cc, centre, and its share inside each other.
+    dayN/gas_overhang: Millimetres by which the drawn rectum failed to hold its gas.
+    dayN/rings, histograms: The global method's corresponding points and 100-bin histograms.
+"""
 
 from __future__ import annotations
 

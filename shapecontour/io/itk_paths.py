@@ -1,4 +1,8 @@
-"""Names that ITK can open. It knows only lower-case endings, and on Windows only paths without accents."""
+"""Names that ITK can open. It knows only lower-case endings, and on Windows only paths without accents.
+
+To test that under Wine, set WINEDLLOVERRIDES=ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n, put Python's folder and
+its Library/bin on WINEPATH, delete its _wmi.pyd, and keep its shutil from calling CopyFile2.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""A trained model, and its file."""
+"""A trained model, and its file.
+
+In `details`:
+    kind, modalities: The kind of model, and its scans.
+    shapes, scans, modes: Counts.
+    appearance: unet-1, which names the networks' layout and input; null in a ct model. An unknown name is refused.
+    borrowed_appearance: Whether the networks were copied unchanged from another model.
+    zones: Whether there is a network for the zones. A model of format 1 has none.
+    size_slope, offset_mm: CT size on MRI size; the distance to the histograms' neighbours.
+
+The arrays:
+    MRI/mean, MRI/modes: Distance maps in template millimetres, the modes scaled to one standard deviation. CT/ has the
+        same arrays as MRI/.
+    MRI/origin, MRI/axes: Their grid.
+    MRI/strain: The matrix logarithm of the mean map from template to patient.
+    explained: Each mode's share of the variance.
+    densities/template, edges, log_ratio: Standard percentiles (MRI only), bin edges, and the log odds of each cell.
+    search/*, close_up/*, zones/*: Kernels as (taps..., in, out), each with its .bias, in half precision.
+"""
 
 from __future__ import annotations
 
