@@ -6,9 +6,14 @@ from pathlib import Path
 
 from Testing.application.launching import run_slicer
 from Testing.benchmarks.common import DATA, parser_for, print_table
+from Testing.benchmarks.courses import Course
 from Testing.benchmarks.files import CASES, cached_case
 from Testing.benchmarks.pairs import held_out_pairs
-from Testing.benchmarks.speed import long_course
+
+
+def long_course(work):
+    """The folders of 45 simulated days of one patient."""
+    return [Course(work, "003", seed).day(day) for seed in (713, 714, 703) for day in range(15)]
 
 
 def main(argv=None):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -45,7 +46,9 @@ def command_rows(work, out):
     yield row("--help", "")
     model, result = out / "daily.model", out / "daily.dcm"
     for name in ("crop", "real", "long"):
-        case, size = cached_case(work / "files", name), CASES[name].split(",")[0]
+        # Each command would inherit this process's peak memory, so another one makes the case.
+        with ProcessPoolExecutor(1) as maker:
+            case, size = maker.submit(cached_case, work / "files", name).result(), CASES[name].split(",")[0]
         planning, organs = ("--case", case / "ct", case / "rs.dcm"), [f"--roi={organ}" for organ in ORGANS]
         sets = [("16 structures", []), ("3 structures", organs)]
         for what, picks in sets if name == "real" else sets[1:]:

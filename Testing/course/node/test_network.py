@@ -150,4 +150,4 @@ def test_a_folder_or_a_port_has_one_node(site):
 
 def test_without_pynetdicom_the_message_says_what_to_install(tmp_path, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "pynetdicom", None)
-    assert "shapecontour[serve]" in command("serve", tmp_path, "--accept", "LINAC", "--port", "0")["error"]
+    assert ".[serve]" in command("serve", tmp_path, "--accept", "LINAC", "--port", "0")["error"]

@@ -75,7 +75,7 @@ class Node:
         limits: Limits | None = None,
     ) -> None:
         if not find_spec("pynetdicom"):
-            raise InputError("The DICOM node needs pynetdicom.", "Install it with: pip install 'shapecontour[serve]'")
+            raise InputError("The DICOM node needs pynetdicom.", 'In the checkout, run: pip install ".[serve]"')
         from shapecontour.course.node.listener import Listener
         from shapecontour.course.node.outbox import Outbox
 
