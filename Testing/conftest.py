@@ -1,4 +1,5 @@
 import json
+import locale
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from shapecontour.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+STARTING_LOCALE = locale.setlocale(locale.LC_CTYPE)
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +40,9 @@ def command(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """Native libraries may switch the process to the C locale, which would make later tests depend on their order."""
+    locale.setlocale(locale.LC_CTYPE, STARTING_LOCALE)

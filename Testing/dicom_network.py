@@ -78,12 +78,12 @@ def storescp(port, folder, *options):
 
 def start_command(log, courses, *options):
     """`shapecontour serve` in a process of its own, once it listens."""
-    started = log.read_text().count("Listening") if log.exists() else 0
+    started = log.read_text("utf-8").count("Listening") if log.exists() else 0
     command = [sys.executable, "-m", "shapecontour", "serve", courses, "--accept", "LINAC", *options]
     with log.open("ab") as stream:
         process = subprocess.Popen(list(map(str, command)), stdout=stream, stderr=stream, cwd=CHECKOUT)
-    eventually(lambda: log.read_text().count("Listening") > started or process.poll() is not None)
-    assert process.poll() is None, log.read_text()
+    eventually(lambda: log.read_text("utf-8").count("Listening") > started or process.poll() is not None)
+    assert process.poll() is None, log.read_text("utf-8")
     return process
 
 

@@ -99,7 +99,7 @@ def write_plan(path, fractions=20, beams=(1, 2), radiation="PHOTON", **others):
 def nelms_errors(folder, shift=(0, 0, 0), work=None):
     """The relative error of each volume and metric of the Nelms set, with each shape moved by `shift` millimetres."""
     errors = {name: [] for name in ("volume_cc", *METRICS)}
-    for row in csv.DictReader((folder / "analytic.csv").read_text().splitlines()):
+    for row in csv.DictReader((folder / "analytic.csv").read_text("utf-8").splitlines()):
         structures, dose = folder / row["structure"], sc.dose.read_dose(folder / row["dose"])
         if any(shift):
             structures = _shifted(structures, shift, work / row["structure"])

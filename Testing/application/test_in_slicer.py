@@ -10,14 +10,18 @@ from application.launching import run_slicer
 from shapecontour.io.structures import read_structures
 
 INSIDE = Path(__file__).with_name("inside")
-NAMES = [name for file in sorted(INSIDE.glob("check_*.py")) for name in re.findall(r"def (test_\w+)", file.read_text())]
+NAMES = [
+    name
+    for file in sorted(INSIDE.glob("check_*.py"))
+    for name in re.findall(r"def (test_\w+)", file.read_text("utf-8"))
+]
 pytestmark = pytest.mark.skipif(not os.environ.get("SLICER"), reason="set SLICER to the 3D Slicer executable")
 
 
 def test_the_panels_pass_their_tests_inside_slicer(tmp_path):
     finished = run_slicer(INSIDE / "run.py", report := tmp_path / "outcomes.json")
     assert report.is_file(), finished.stdout[-5000:]
-    outcomes = json.loads(report.read_text())
+    outcomes = json.loads(report.read_text("utf-8"))
     assert not any(outcomes.values()), "\n".join(filter(None, outcomes.values()))
     assert (sorted(outcomes), finished.returncode) == (sorted(NAMES), 0)
 

@@ -30,7 +30,7 @@ def peer_scores(course, scan):
     if not kept.exists():
         tool = SHARED / "tools/register.py"
         kept.write_text(run(sys.executable, tool, course.folder, "--scan", scan, "--days", *course.test_days))
-    return {words[0]: [list(map(float, words[2:5]))] for words in map(str.split, kept.read_text().splitlines())}
+    return {words[0]: [list(map(float, words[2:5]))] for words in map(str.split, kept.read_text("utf-8").splitlines())}
 
 
 def dices(result, case):

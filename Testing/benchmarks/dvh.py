@@ -33,7 +33,7 @@ print(json.dumps(found))
 
 
 def accuracy(work, python):
-    rows = list(csv.DictReader((DATA / "dvh/analytic.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((DATA / "dvh/analytic.csv").read_text("utf-8").splitlines()))
     pairs = [DATA / "dvh" / row[column] for row in rows for column in ("structure", "dose")]
     theirs = [next(iter(each.values())) for each in json.loads(run(python, "-c", DICOMPYLER, *pairs))]
     exact = [[float(row[name]) for name in ("volume_cc", *METRICS)] for row in rows]
@@ -79,7 +79,7 @@ def beside_peers(work, python):
     converting = timed("plastimatch", "convert", "--input", CASE, *listed)[0]
     listed = ["--input-ss-img", masks, "--input-ss-list", names, "--input-dose", doses, "--output-csv", table]
     counting = timed("plastimatch", "dvh", *listed, "--bin-width", 0.02, "--num-bins", 3000)[0]
-    header, *curves = csv.reader(table.read_text().splitlines())
+    header, *curves = csv.reader(table.read_text("utf-8").splitlines())
     gy, *shares = np.array(curves, float).T
     plastimatch = {
         name: [np.nan, np.trapezoid(share, gy), *np.interp([0.99, 0.95, 0.05], share[::-1], gy[::-1])]

@@ -26,7 +26,7 @@ def exported_course(work, scan):
 
 
 def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    fields = Path(f"/proc/{process.pid}/stat").read_text("utf-8").rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -40,7 +40,7 @@ def measure(exported, folder):
             course.change(started["course"], fractions=20)  # The export has no RTPLAN.
             eventually(lambda: not node.status(courses)["held"], 600)
             for count, day in enumerate(days):
-                eventually(lambda count=count: f"report of a course with {count} day" in log.read_text(), 600)
+                eventually(lambda count=count: f"report of a course with {count} day" in log.read_text("utf-8"), 600)
                 files, is_at_once = sorted(day.iterdir()), count < len(days) / 2
                 for part in [files] if is_at_once else [[file] for file in files]:
                     assert store(port, *part)

@@ -32,7 +32,7 @@ def main(argv=None):
         finished = run_slicer(Path(__file__).with_name("slicer_inside.py"), folder)
         if finished.returncode:
             raise RuntimeError(finished.stdout[-5000:])
-        drawn, paused = json.loads(Path(folder, "times.json").read_text())
+        drawn, paused = json.loads(Path(folder, "times.json").read_text("utf-8"))
     rows = [
         [job, size, f"{seconds:.2f}", f"{freeze:.2f}", f"{undrawn[2]:.2f}", f"{undrawn[3]:.2f}"]
         for (job, size, seconds, freeze), undrawn in zip(drawn, paused, strict=True)

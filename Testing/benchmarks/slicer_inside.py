@@ -103,7 +103,7 @@ def rows_of(plan, folder):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    plan = json.loads((folder / "plan.json").read_text())
+    plan = json.loads((folder / "plan.json").read_text("utf-8"))
     drawn = rows_of(plan, folder)
     with slicer.util.RenderBlocker():
         paused = rows_of(plan, folder)

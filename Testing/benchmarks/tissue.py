@@ -20,7 +20,7 @@ def tissue_points(folder):
 
 def peer_errors(course, scan):
     peer_scores(course, scan)
-    lines = map(str.split, (course.folder / f"peers_{scan}.txt").read_text().splitlines())
+    lines = map(str.split, (course.folder / f"peers_{scan}.txt").read_text("utf-8").splitlines())
     return {words[0]: list(map(float, words[6:9])) for words in lines if words[0] != "rigid"}
 
 

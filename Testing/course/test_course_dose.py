@@ -54,7 +54,7 @@ def test_a_machines_registration_places_the_dose_and_puts_a_goal_at_risk(clinic,
     assert day["goals"][0]["range"][0] < truth["Prostate"]["D98%[Gy]"] < day["goals"][0]["range"][1]
     goal = command("course", "report", course, "--out", tmp_path / "r.html")["goals"][0]
     assert (goal["status"], goal["planned"]["met"], goal["so_far"]["met"]) == ("at risk", True, False)
-    assert "goals is at risk: Prostate D98%[Gy] &gt;= 57" in (tmp_path / "r.html").read_text()
+    assert "goals is at risk: Prostate D98%[Gy] &gt;= 57" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_recalculated_dose_is_used_whether_of_one_fraction_or_the_plan(clinic, course):
@@ -78,7 +78,7 @@ def test_the_written_dose_is_the_one_that_the_report_shows(clinic, course, tmp_p
     shifts = [day["structures"]["Prostate"]["shift_mm"]["anterior"] for day in found["days"]]
     margin = 2.5 * abs(sum(shifts) / 2) + 0.7 * abs(shifts[0] - shifts[1]) / np.sqrt(2)
     assert found["motion"]["anterior"]["margin_mm"] == pytest.approx(margin)
-    page = (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text("utf-8")
     for said in (
         "3 of 20 fractions so far",
         "No scan on 2026-03-04",
@@ -106,7 +106,7 @@ def test_the_written_dose_is_the_one_that_the_report_shows(clinic, course, tmp_p
 def test_a_users_text_stays_text_in_the_report(course, tmp_path):
     (course / "goals.csv").write_text("structure,metric,limit\n<script>x</script>,Max[Gy],<1")
     assert sc.course.report(course, tmp_path / "r.html").goals[0].status == "unknown"
-    assert "<script" not in (tmp_path / "r.html").read_text()
+    assert "<script" not in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_eqd2_is_summed_fraction_by_fraction():

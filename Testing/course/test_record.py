@@ -42,7 +42,7 @@ def test_days_count_by_date_and_a_scan_counts_once(clinic, course, command):
     assert [(day["day"], day["date"]) for day in days] == [(1, "2026-03-03"), (2, "2026-03-04"), (3, "2026-03-05")]
     assert command("compare", days[1]["contours"], clinic.days[2][1])["structures"]["Prostate"]["dice"] > 0.9
     assert files_in(course) == named_files(course)
-    assert str(clinic.course.parent) not in (course / "course.json").read_text()
+    assert str(clinic.course.parent) not in (course / "course.json").read_text("utf-8")
 
 
 def test_a_second_scan_of_a_date_must_replace_the_first_or_be_called_a_fraction(clinic, course, command):
@@ -157,7 +157,7 @@ def test_a_killed_run_frees_the_course(clinic, course):
 
 def test_nothing_outside_the_folder_is_ever_deleted(course):
     (outside := course.parent / "scan.nrrd").write_text("a batch's input")
-    record = json.loads((course / "course.json").read_text())
+    record = json.loads((course / "course.json").read_text("utf-8"))
     record["days"][0]["scan"] = "../scan.nrrd"
     (course / "course.json").write_text(json.dumps(record))
     sc.course.remove(course, 1)
@@ -183,4 +183,4 @@ def test_scans_in_memory_with_no_date_keep_their_order(clinic, tmp_path):
     record = sc.course.add(tmp_path / "c", iter(days))
     assert np.array_equal(sc.read_image(record.path(record.day(1).scan)).values, days[0].values)
     sc.course.report(record, tmp_path / "r.html")
-    assert "volumes and shifts only" in (tmp_path / "r.html").read_text()
+    assert "volumes and shifts only" in (tmp_path / "r.html").read_text("utf-8")

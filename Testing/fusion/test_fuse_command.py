@@ -63,4 +63,4 @@ def test_mistakes_are_refused_before_anything_is_written(command, files, tmp_pat
         (("--mri", files / "mri", "--structures", mask, "--out", mask, "--overwrite"), "one of the inputs"),
     ):
         assert message in command("fuse", "--ct", files / "ct", *arguments)["error"]
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old.h5", "kept")]
+    assert [(path.name, path.read_text("utf-8")) for path in tmp_path.iterdir()] == [("old.h5", "kept")]

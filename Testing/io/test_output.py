@@ -60,7 +60,7 @@ def test_a_full_disk_at_any_point_leaves_the_old_file_whole(name, image, tmp_pat
     for room in (0, size // 2, size - 1):
         with pytest.raises(InputError, match="could not be written"), room_for(room):
             write(path, image)
-        assert path.read_text() == "old"
+        assert path.read_text("utf-8") == "old"
         assert list(tmp_path.iterdir()) == [path]
 
 
@@ -71,7 +71,7 @@ def test_a_kill_leaves_the_old_file_whole(tmp_path):
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         assert writer.stdout.readline()
         writer.kill()
-    assert path.read_text() == "old"
+    assert path.read_text("utf-8") == "old"
 
 
 def test_an_output_is_replaced_only_when_asked_and_an_input_never(ct, drawn, tmp_path, command):
@@ -96,7 +96,7 @@ def test_of_two_runs_to_one_output_only_the_first_to_finish_succeeds(has_hard_li
         slower.write_text("slower")
         with atomic_write(path) as faster:
             faster.write_text("faster")
-    assert path.read_text() == "faster"
+    assert path.read_text("utf-8") == "faster"
     assert list(tmp_path.iterdir()) == [path]
 
 

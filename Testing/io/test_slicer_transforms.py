@@ -12,7 +12,7 @@ from shapecontour.io import inspection, slicer_transforms
 from shapecontour.io.transforms import read_transform
 
 FOLDER = Path(__file__).with_name("slicer_transforms")
-SAVED = json.loads((FOLDER / "points.json").read_text())
+SAVED = json.loads((FOLDER / "points.json").read_text("utf-8"))
 
 
 @pytest.fixture(autouse=True)

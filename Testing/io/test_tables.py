@@ -103,7 +103,7 @@ def test_a_cohort_reads_the_same_however_it_was_saved(content, tmp_path):
     ],
 )
 def test_an_unusable_cohort_is_refused_with_the_cause(content, cause, tmp_path):
-    (tmp_path / "cohort.csv").write_text(content)
+    (tmp_path / "cohort.csv").write_text(content, "utf-8")
     with pytest.raises(InputError, match=cause):
         read_cohort(tmp_path / "cohort.csv", ["ct"])
 

@@ -211,5 +211,5 @@ def test_a_transform_cut_anywhere_is_refused_and_never_read_as_another(ending, t
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_transform_saved_by_notepad_is_read(encoding, tmp_path):
     sitk.WriteTransform(sitk.AffineTransform(np.eye(3).ravel(), (1, 2, 3)), tmp_path / "a.tfm")
-    (path := tmp_path / "é.TFM").write_text((tmp_path / "a.tfm").read_text().strip(), encoding, newline="\r\n")
+    (path := tmp_path / "é.TFM").write_text((tmp_path / "a.tfm").read_text("utf-8").strip(), encoding, newline="\r\n")
     assert read_itk_transform(path).TransformPoint((0, 0, 0)) == (1, 2, 3)

@@ -38,7 +38,7 @@ def test_an_edit_is_kept_while_a_lost_output_is_made_again(source, tmp_path):
     (tmp_path / "a").write_text("edited")
     (tmp_path / "b").unlink()
     assert status(job) == "edited"
-    assert [(tmp_path / name).read_text() for name in "ab"] == ["edited", "first"]
+    assert [(tmp_path / name).read_text("utf-8") for name in "ab"] == ["edited", "first"]
 
 
 def test_an_edit_of_an_outdated_result_gives_way_only_to_overwrite(source, tmp_path):
@@ -47,9 +47,9 @@ def test_an_edit_of_an_outdated_result_gives_way_only_to_overwrite(source, tmp_p
     source.write_text("second")
     with pytest.raises(InputError, match="has been edited"):
         status(copying(source))
-    assert (tmp_path / "a").read_text() == "edited"
+    assert (tmp_path / "a").read_text("utf-8") == "edited"
     assert status(copying(source), overwrite=True) == "done"
-    assert (tmp_path / "a").read_text() == "second"
+    assert (tmp_path / "a").read_text("utf-8") == "second"
 
 
 def test_an_edit_made_while_the_job_runs_is_kept(source, tmp_path):
@@ -57,7 +57,7 @@ def test_an_edit_made_while_the_job_runs_is_kept(source, tmp_path):
     source.write_text("second")
     with pytest.raises(InputError, match="has been edited"):
         run_steps(copying(source).run(False), lambda step: step.fraction and (tmp_path / "a").write_text("edited"))
-    assert (tmp_path / "a").read_text() == "edited"
+    assert (tmp_path / "a").read_text("utf-8") == "edited"
 
 
 def test_a_file_without_a_sound_record_is_not_ours(source, tmp_path):
@@ -73,7 +73,7 @@ def test_a_crash_between_record_and_output_is_not_taken_for_done(source, tmp_pat
     status(copying(source))
     (tmp_path / "a").write_text("first")
     assert status(copying(source)) == "done"
-    assert (tmp_path / "a").read_text() == "second"
+    assert (tmp_path / "a").read_text("utf-8") == "second"
 
 
 @pytest.mark.parametrize("by_one_slice", [False, True])
@@ -99,4 +99,4 @@ def test_an_edited_summary_is_left_and_the_next_name_is_reused(tmp_path):
     path.write_text("my remarks")
     assert [write_beside(content, path, False, ()).name for content in (b"3", b"4")] == ["summary-2.csv"] * 2
     assert write_beside(b"5", path, True, [path.resolve()]).name == "summary-2.csv"
-    assert path.read_text() == "my remarks"
+    assert path.read_text("utf-8") == "my remarks"

@@ -50,4 +50,4 @@ class DailyCourse(DailyTest):
         self.press(part.ui.previous)
         self.assertAlmostEqual(today(), corrected, delta=0.3)
         self.press(part.ui.report)
-        self.assertIn("2 of 20 fractions", next(folder.glob("report*.html")).read_text())
+        self.assertIn("2 of 20 fractions", next(folder.glob("report*.html")).read_text("utf-8"))

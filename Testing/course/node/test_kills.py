@@ -58,7 +58,7 @@ def test_nothing_acknowledged_is_lost_and_nothing_is_counted_twice(patient, tmp_
             with storescp(tps_port, tmp_path / "tps") as tps:
                 kill_when(lambda: any(tps.iterdir()))
                 eventually(lambda: not (now := node.status(courses))["held"] and not now["unsent"], 600)
-            eventually(lambda: log.read_text().count("with 1 day(s)") and count("*/report.html") == 10, 600)
+            eventually(lambda: log.read_text("utf-8").count("with 1 day(s)") and count("*/report.html") == 10, 600)
             process.send_signal(signal.SIGTERM)
             assert process.wait(60) == 0
         finally:
@@ -70,5 +70,5 @@ def test_nothing_acknowledged_is_lost_and_nothing_is_counted_twice(patient, tmp_
     found = [sc.course.read(row["course"]) for row in node.status(courses)["courses"]]
     assert sorted((course.patient_id, len(course.days)) for course in found) == [(each, 1) for each in days]
     assert not any(course.day(1).accepted for course in found)
-    assert "secret" not in log.read_text().casefold()
-    assert "Traceback" not in log.read_text()
+    assert "secret" not in log.read_text("utf-8").casefold()
+    assert "Traceback" not in log.read_text("utf-8")
