@@ -148,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   geometry/grid.py
   geometry/image.py
   geometry/levelset.py
+  geometry/masks.py
   geometry/measures.py
   geometry/mesh.py
   geometry/padding.py

@@ -8,8 +8,8 @@ from shapecontour.core.structure import Structure
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.dicom.writer import write_series
-from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, read_case, write_structures
+from Testing.point_lists import write_landmarks
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,6 @@ from pydicom import uid
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.io.landmarks import Landmarks, write_landmarks
 from shapecontour.io.modelfile import ModelFile, write_model_file
 from shapecontour.io.output import atomic_write, check_outputs
 from shapecontour.io.structures import write_structures
@@ -41,17 +40,13 @@ def room_for(size):
 
 
 def write(path, image):
-    if path.name.startswith("points"):
-        write_landmarks(Landmarks(np.eye(3), ("a", "b", "c")), path, overwrite=True)
-    elif path.name.startswith("model"):
+    if path.name.startswith("model"):
         write_model_file(ModelFile("lssm", {}, {"a": np.arange(999.0)}), path, overwrite=True)
     else:
         write_structures([Structure("Prostate", ellipsoid(CENTRE, 12))], image, path, overwrite=True)
 
 
-@pytest.mark.parametrize(
-    "name", ["a.dcm", "a.seg.nrrd", "a.nrrd", "a.nii.gz", "a.nii", "points.fcsv", "points.mrk.json", "model.zip"]
-)
+@pytest.mark.parametrize("name", ["a.dcm", "a.seg.nrrd", "a.nrrd", "a.nii.gz", "a.nii", "model.zip"])
 def test_a_full_disk_at_any_point_leaves_the_old_file_whole(name, image, tmp_path):
     path = tmp_path / name
     write(path, image)

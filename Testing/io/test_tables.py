@@ -7,7 +7,8 @@ import pytest
 
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import read_cohort
-from shapecontour.io.landmarks import Landmarks, read_landmarks, write_landmarks
+from shapecontour.io.landmarks import Landmarks, read_landmarks
+from Testing.point_lists import write_landmarks
 
 POINTS = Landmarks(np.array([[1.5, -2.25, 3.0], [-4.0, 5.0, 6.125]]), ('Apex, "é"', "Base"))
 TABLE = "patient,mri,ct\n007,José M/t2.nii.gz,ct 1\nB,b.nrrd,\n"

@@ -3,9 +3,9 @@ import pytest
 from shapecontour.io.cases import Reading
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
-from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, write_structures
 from shapecontour.io.volumes import write_volume
+from Testing.point_lists import write_landmarks
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,6 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.io.landmarks import write_landmarks
 from shapecontour.io.structures import open_structures, write_structures
 from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.jobs import run
@@ -19,6 +18,7 @@ from shapecontour.scene.linked_runs import LinkedNodes
 from shapecontour.scene.models import summary_of
 from shapecontour.scene.transforms import show_spline, transform_of
 from shapecontour.scene.volumes import add_volume
+from Testing.point_lists import write_landmarks
 
 TO_RAS = np.array([-1, -1, 1])
 PAIR = PhantomPair()

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 def register(commands: options.Commands) -> None:
     summary = "Contour every row of a cohort table. A second run does only what is missing or has changed."
-    methods = commands.add_parser("batch", help=summary, description=summary).add_subparsers(
-        required=True, metavar="METHOD"
-    )
+    methods = options.add_group(commands, "batch", summary, "METHOD")
     daily = add_study(methods, "distmatch", "Contour daily CTs.", _daily)
     daily.add_argument("--model", type=Path, help="default: train each patient's own on his rows with ct_structures")
     daily.add_argument("--method", choices=("regional", "global", "mean"), help="default: regional")

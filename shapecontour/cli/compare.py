@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, table
+from shapecontour.cli.report import Report, remarks, table
 
 MEASURES = {
     "dice": ("Dice", 3),
@@ -50,16 +50,8 @@ def _millimetres(text: str) -> float:
 def _compare(arguments: argparse.Namespace) -> Report:
     from shapecontour.io.comparison import compare_files
 
-    comparison = compare_files(
-        arguments.result,
-        arguments.reference,
-        arguments.image,
-        labels=arguments.labels,
-        rois=arguments.rois,
-        series=arguments.series,
-        tolerance=arguments.tolerance,
-        allow_different_patient=arguments.allow_different_patient,
-    )
+    paths = arguments.result, arguments.reference, arguments.image
+    comparison = compare_files(*paths, **options.as_keywords(arguments, "result", "reference", "image", "progress"))
     scores = {
         score.name: {
             "result_name": score.result.name,
@@ -79,6 +71,6 @@ def _compare(arguments: argparse.Namespace) -> Report:
         paragraphs.append(table(rows))
     unmatched = {"only_in_result": comparison.only_in_result, "only_in_reference": comparison.only_in_reference}
     lines = [f"{key.replace('_', ' ').capitalize()}: {', '.join(names)}" for key, names in unmatched.items() if names]
-    lines += [f"Note: {note}" for note in comparison.notes]
+    lines += remarks(comparison.notes)
     data = {"structures": scores, **unmatched, "tolerance_mm": arguments.tolerance, "notes": comparison.notes}
     return Report(data, "\n\n".join(filter(None, [*paragraphs, "\n".join(lines)])))

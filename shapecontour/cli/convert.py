@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shapecontour.cli import options
 from shapecontour.cli.inspect import structure_table
-from shapecontour.cli.report import Report
+from shapecontour.cli.report import Report, remarks
 from shapecontour.core.flags import flag_report
 
 
@@ -28,22 +28,14 @@ def _convert(arguments: argparse.Namespace) -> Report:
     from shapecontour.io.conversion import convert
     from shapecontour.io.structures import describe_structure
 
-    done = convert(
-        arguments.structures,
-        arguments.image,
-        arguments.out,
-        labels=arguments.labels,
-        rois=arguments.rois,
-        series=arguments.series,
-        overwrite=arguments.overwrite,
-        allow_different_patient=arguments.allow_different_patient,
-    )
+    paths = arguments.structures, arguments.image
+    done = convert(*paths, **options.as_keywords(arguments, "structures", "image", "progress"))
     structures = list(map(describe_structure, done.structures))
     lines = [f"Wrote {arguments.out}", structure_table(structures)]
     if done.labels:
         lines.append("Values: " + ",".join(f"{name}={value}" for name, value in done.labels.items()))
     if done.left_out:
         lines.append("Left out: " + ", ".join(done.left_out))
-    lines += [*(f"Note: {note}" for note in done.notes), *(f"CHECK: {flag}" for flag in done.flags)]
+    lines += remarks(done.notes, done.flags)
     data = {"out": str(arguments.out), "structures": structures, "labels": done.labels, "left_out": done.left_out}
     return Report({**data, "notes": done.notes, **flag_report(done.flags)}, "\n".join(lines))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shapecontour.cli import options
 from shapecontour.cli.dvh import add_goals, add_prescription
-from shapecontour.cli.report import Report, flag_lines, table
+from shapecontour.cli.report import Report, flag_lines, remarks, table
 
 if TYPE_CHECKING:
     from shapecontour.course import Assessment, Course
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def register(commands: options.Commands) -> None:
     summary = "Keep one patient's plan, model and days in a folder, and report the dose so far."
-    jobs = commands.add_parser("course", help=summary, description=summary).add_subparsers(required=True, metavar="JOB")
+    jobs = options.add_group(commands, "course", summary)
     new = options.add_command(jobs, "new", "Start a course from the plan, and train the patient's model.", _new)
     add = options.add_command(jobs, "add", "Contour each scan as a day, and work out its dose.", _add)
     accept = options.add_command(jobs, "accept", "Take a day's contours as reviewed, and learn from them.", _accept)
@@ -121,8 +121,7 @@ def _listing(course: Course) -> Report:
     lines = [
         f"Course {course.folder}: target {plan.target}, {dose}, {len(rows)} day(s).",
         *([table([["Day", "Date", "Contours", "File"], *rows])] if rows else []),
-        *(f"Note: {note}" for note in plan.notes),
-        *(f"CHECK: {flag}" for flag in plan.flags),
+        *remarks(plan.notes, plan.flags),
     ]
     return Report(course.summary(), "\n".join(lines))
 
@@ -145,7 +144,7 @@ def _latest_days(course: Course) -> Report:
             f"{wording.day_name(course, day)}: {course.status(day)}, in {course.path(day.contours)}",
             table(rows),
             *([table([["Goal", "If every day were so", "Range"], *goals])] if goals else []),
-            *(f"Note: {note}" for note in day.notes),
+            *remarks(day.notes),
             flag_lines(day.flags),
         ]
         paragraphs.append("\n".join(lines))
@@ -173,6 +172,6 @@ def _outlook(assessment: Assessment) -> str:
     lines = [
         f"{wording.progress_line(assessment)}. {wording.verdict(assessment)}",
         *([table([wording.GOAL_COLUMNS, *rows])] if rows else []),
-        *(f"CHECK: {caution}" for caution in wording.cautions(assessment)),
+        *remarks((), wording.cautions(assessment)),
     ]
     return "\n".join(lines)

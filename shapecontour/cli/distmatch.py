@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, flag_lines, table
+from shapecontour.cli.report import Report, flag_lines, remarks, table
 
 if TYPE_CHECKING:
     from shapecontour.distmatch import Model
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 def register(commands: options.Commands) -> None:
     summary = "Contour each day's CT with the patient's own model."
-    jobs = commands.add_parser("distmatch", help=summary, description=summary).add_subparsers(
-        required=True, metavar="JOB"
-    )
+    jobs = options.add_group(commands, "distmatch", summary)
 
     train = options.add_command(jobs, "train", "Train a model on contoured scans, the planning CT first.", _train)
     train.add_argument(
@@ -108,7 +106,7 @@ def _segment(arguments: argparse.Namespace) -> Report:
     lines = [
         table(rows),
         report.get("shift_note"),
-        *(f"Note: {note}" for note in report["notes"]),
+        *remarks(report["notes"]),
         flag_lines(report["flags"]),
         _transform_line(report["transform"]) if "transform" in report else "",
         f"Wrote {arguments.out}{f' ({legend})' if legend else ''}; computing took {report['seconds']:.1f} s.",

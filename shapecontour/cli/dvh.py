@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, table
+from shapecontour.cli.report import Report, remarks, table
 
 VERDICTS = {True: "met", False: "NOT MET", None: "UNKNOWN"}
 
@@ -59,8 +59,7 @@ def _dvh(arguments: argparse.Namespace) -> Report:
         table(rows),
         f"\n{table([['Goal', 'Value', 'Verdict'], *goals])}" if goals else "",
         f"The plan has {result.dose.fractions} fraction(s)." if result.dose.fractions else "",
-        *(f"Note: {note}" for note in result.notes),
-        *(f"CHECK: {flag}" for flag in result.flags),
+        *remarks(result.notes, result.flags),
         f"Wrote {arguments.picture}" if arguments.picture else "",
     ]
     return Report(summary, "\n".join(filter(None, lines)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from shapecontour.cli import options
 from shapecontour.cli.cohorts import SOME_CASES_WENT_WRONG, add_study, executor_for, given, how, whole_number
-from shapecontour.cli.report import Report, table
+from shapecontour.cli.report import Report, remarks, table
 
 if TYPE_CHECKING:
     from shapecontour.study.validation import Validation
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 def register(commands: options.Commands) -> None:
     summary = "Cross-validate a method on contoured scans, and write scores.csv and report.html."
-    methods = commands.add_parser("evaluate", help=summary, description=summary).add_subparsers(
-        required=True, metavar="METHOD"
-    )
+    methods = options.add_group(commands, "evaluate", summary, "METHOD")
     daily = add_study(methods, "distmatch", "Validate daily-CT contouring.", _daily)
     daily.add_argument("--methods", nargs="+", choices=("regional", "global"), help="default: both")
     daily.add_argument("--modes", type=whole_number, help="of the global method (default: 10)")
@@ -82,7 +80,7 @@ def _run(plan: Validation, arguments: argparse.Namespace) -> Report:
         result.design.description,
         table([header, *rows]),
         *("Line {line} {status}: {message}".format(**case) for case in unscored),
-        *(f"Note: {note}" for note in result.notes),
+        *remarks(result.notes),
         *(f"Caution: {caution}" for caution in result.cautions),
         f"Wrote {result.scores} and {result.report}",
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from shapecontour.cli import options
 from shapecontour.cli.inspect import structure_table
-from shapecontour.cli.report import Report, flag_lines, table
+from shapecontour.cli.report import Report, flag_lines, remarks, table
 
 
 def register(commands: options.Commands) -> None:
@@ -57,7 +57,7 @@ def _fuse(arguments: argparse.Namespace) -> Report:
     if report["structures"]:
         lines.append(structure_table(report["structures"]))
     lines += [f"Wrote {report[name]}" for name in ("out", "transform", "resampled", "picture") if report[name]]
-    lines += [f"Note: {note}" for note in report["notes"]]
+    lines += remarks(report["notes"])
     return Report(report, "\n".join([*lines, flag_lines(report["flags"])]))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shapecontour.cli.options import Commands, add_command, add_labels
-from shapecontour.cli.report import Report, table
+from shapecontour.cli.report import Report, remarks, table
 
 LONGEST_DETAIL = 200
 FIELDS = {
@@ -70,8 +70,8 @@ def _paragraph(facts: dict[str, Any]) -> str:
         )
     if "structures" in facts:
         lines.append(structure_table(facts["structures"]))
-    lines += [f"Note: {note}" for one in (facts, *facts.get("structures", [])) for note in one.get("notes", [])]
-    lines += [f"CHECK: {flag}" for flag in facts.get("flags", [])]
+    notes = [note for one in (facts, *facts.get("structures", [])) for note in one.get("notes", [])]
+    lines += remarks(notes, facts.get("flags", []))
     lines += [f"PROBLEM: {problem}" for problem in (facts.get("problem"), *facts.get("problems", [])) if problem]
     title = f"{facts['kind'][0].upper()}{facts['kind'][1:]} {facts.get('path', '')}"
     return "\n".join([title.strip(), *(textwrap.indent(line, "  ") for line in lines)])

@@ -6,13 +6,13 @@ import argparse
 from pathlib import Path
 
 from shapecontour.cli import options
-from shapecontour.cli.report import Report, flag_lines
+from shapecontour.cli.report import Report, flag_lines, remarks
 from shapecontour.core.flags import flag_report
 
 
 def register(commands: options.Commands) -> None:
     summary = "the prostate on MRI and CT, by a linked shape model"
-    jobs = commands.add_parser("lssm", help=summary, description=summary).add_subparsers(required=True, metavar="JOB")
+    jobs = options.add_group(commands, "lssm", summary)
     _add_train(options.add_command(jobs, "train", "train a model from a cohort table", _train))
     _add_segment(
         options.add_command(jobs, "segment", "contour the prostate on an MRI, and on the same patient's CT", _segment)
@@ -105,5 +105,5 @@ def _segment(arguments: argparse.Namespace) -> Report:
             written = f", written to {found['out']}" if "out" in found else ""
             lines.append(f"Prostate on the {name.upper()}: {found['volume_cc']:.1f} cc{written}")
             lines += [f"  {zone}: {volume:.1f} cc" for zone, volume in found["zones_cc"].items()]
-    lines += [f"Note: {note}" for note in report["notes"]]
+    lines += remarks(report["notes"])
     return Report(report, "\n".join([*lines, f"Computed in {report['seconds']:.1f} s.", flag_lines(report["flags"])]))

@@ -23,6 +23,10 @@ def add_command(
     return parser
 
 
+def add_group(commands: Commands, name: str, summary: str, metavar: str = "JOB") -> Commands:
+    return commands.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar=metavar)
+
+
 def _as_option(parser: argparse.ArgumentParser, option: Option) -> str:
     """How this command spells a way out of a refusal; nothing if it has no such option."""
     spelled = [name for action in parser._actions if action.dest == option.name for name in action.option_strings]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -26,8 +26,12 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def remarks(notes: Iterable[str], flags: Iterable[str] = ()) -> list[str]:
+    return [*(f"Note: {note}" for note in notes), *(f"CHECK: {flag}" for flag in flags)]
+
+
 def flag_lines(flags: Sequence[str]) -> str:
-    return "\n".join(f"CHECK: {flag}" for flag in flags) or "No flags. Review the result all the same."
+    return "\n".join(remarks((), flags)) or "No flags. Review the result all the same."
 
 
 @contextmanager

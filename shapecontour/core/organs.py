@@ -37,6 +37,11 @@ class Organ:
     most_shift_mm: float = 20.0
     """How far its centroid may plausibly lie from that of every training day."""
 
+    def allows_volume(self, volume_cc: float, earlier_cc: Sequence[float]) -> bool:
+        """Whether a volume is plausible of a patient whose other days had these."""
+        is_near = min(earlier_cc) / self.volume_factor < volume_cc < max(earlier_cc) * self.volume_factor
+        return is_near or self.everyday_cc[0] < volume_cc < self.everyday_cc[1]
+
 
 PROSTATE = Organ(
     "Prostate",

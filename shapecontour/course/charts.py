@@ -12,7 +12,7 @@ from shapecontour.dose.histogram import Histogram
 from shapecontour.dose.picture import Colour, curve_of
 from shapecontour.dose.spread import Spread
 from shapecontour.io.markup import tag
-from shapecontour.io.plots import Axis, across_axis, drawing, up_axis
+from shapecontour.io.plots import Axis, across_axis, drawing, svg_points, up_axis
 
 WIDTH, HEIGHT, LEFT, TOP = 340, 170, 44, 26
 MOST_DATE_LABELS, MOST_MISSING_MARKS = 5, 150
@@ -77,7 +77,7 @@ def _mark(x: float, y: float, is_accepted: bool, is_flagged: bool, tip: Element)
     colour = WARNING if is_flagged else INK
     look = {"stroke": colour, "stroke_width": "1.5", "fill": colour if is_accepted else "white"}
     if is_flagged:
-        return tag("polygon", tip, points=_listed([(x, y - 5), (x + 4.5, y + 3.5), (x - 4.5, y + 3.5)]), **look)
+        return tag("polygon", tip, points=svg_points([(x, y - 5), (x + 4.5, y + 3.5), (x - 4.5, y + 3.5)]), **look)
     return tag("circle", tip, cx=x, cy=y, r=3.2, **look)
 
 
@@ -94,13 +94,9 @@ def histograms(
     parts += across_axis(across, "Dose (Gy)", TOP, HEIGHT)
     if so_far:
         band = [*placed(so_far.colder), *reversed(list(placed(so_far.hotter)))]
-        parts.append(tag("polygon", points=_listed(band), fill=ink, opacity=0.2))
-        parts.append(tag("polyline", points=_listed(list(placed(so_far.nominal))), stroke=ink))
+        parts.append(tag("polygon", points=svg_points(band), fill=ink, opacity=0.2))
+        parts.append(tag("polyline", points=svg_points(placed(so_far.nominal)), stroke=ink))
     if today:
-        parts.append(tag("polyline", points=_listed(list(placed(today.nominal))), stroke=ink, class_="today"))
-    parts.append(tag("polyline", points=_listed(list(placed(planned))), class_="planned"))
+        parts.append(tag("polyline", points=svg_points(placed(today.nominal)), stroke=ink, class_="today"))
+    parts.append(tag("polyline", points=svg_points(placed(planned)), class_="planned"))
     return drawing(parts, f"Dose-volume histogram of {name}", HEIGHT + 42, WIDTH)
-
-
-def _listed(points: Sequence[tuple[float, float]]) -> str:
-    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)

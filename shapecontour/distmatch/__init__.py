@@ -1,7 +1,7 @@
 """DistMatchSeg: a patient's own mesh model, fitted to each day's CT by matching intensity distributions."""
 
 from shapecontour.distmatch.cases import CaseFiles
-from shapecontour.distmatch.jobs import METHODS, correct, deformation_to, segment, segment_files, train, with_contours
+from shapecontour.distmatch.jobs import METHODS, correct, segment, segment_files, train, with_contours
 from shapecontour.distmatch.model import Model, load_model, save_model
 from shapecontour.distmatch.summary import summarise
 from shapecontour.distmatch.whole_set import DailyResult
@@ -14,7 +14,6 @@ __all__ = [
     "DailyResult",
     "Model",
     "correct",
-    "deformation_to",
     "load_model",
     "save_model",
     "segment",

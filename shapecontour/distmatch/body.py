@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet, bounding_box
+from shapecontour.geometry.masks import commonest_part, joined_to_edge
 
 PIXEL_MM = 3.0
 AIR_BELOW_TISSUE = 1100
@@ -26,16 +27,11 @@ def body_outline(scan: Image, in_tissue: np.ndarray) -> LevelSet:
     skin = air + SKIN_SHARE * (tissue - air)
     dense, square = image.values > skin, (1, COUCH_PIXELS, COUCH_PIXELS)
     pieces, _ = ndimage.label(ndimage.minimum_filter(dense, square, mode="nearest"))
-    core = (
-        pieces
-        == np.bincount(image.with_values(pieces).sample(in_tissue, order=0).astype(int), minlength=2)[1:].argmax() + 1
-    )
+    core = commonest_part(pieces, image.with_values(pieces).sample(in_tissue, order=0))
     box = image.grid.box_around(image.grid.crop(bounding_box(core)).corners(), 4 * PIXEL_MM)
     image, body = image.crop(box), ndimage.maximum_filter(core[box], square)
 
-    within_slices = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-    outside, _ = ndimage.label(np.pad(~body, ((0, 0), (1, 1), (1, 1)), constant_values=True), within_slices)
-    filled = (outside != outside[:, :1, :1])[:, 1:-1, 1:-1]
+    filled = ~joined_to_edge(~body)
     # The mask decides the side, and the scan's own values place the skin between two pixels.
     contrast = np.clip(np.abs(image.values - np.float32(skin)), 1, tissue - skin)
     return LevelSet(image.with_values(np.where(filled, -contrast, contrast)))

@@ -100,8 +100,7 @@ def unlike_other_days(model: Model, day: Day) -> Iterator[Flag]:
     others = [other for other in model.days if other.fingerprint != day.fingerprint]
     for index, (name, organ) in enumerate(zip(model.names, model.template.organs, strict=True) if others else ()):
         volume, volumes = day.volumes[index], [other.volumes[index] for other in others]
-        is_everyday = organ.everyday_cc[0] < volume < organ.everyday_cc[1]
-        if not (is_everyday or min(volumes) / organ.volume_factor < volume < max(volumes) * organ.volume_factor):
+        if not organ.allows_volume(volume, volumes):
             yield Flag("unusual-volume", f"{name} is {volume:.0f} cc, and was {volumes[0]:.0f} cc before.", name)
         shift = lengths(day.centroids[index] - [other.centroids[index] for other in others]).min()
         if shift > organ.most_shift_mm:

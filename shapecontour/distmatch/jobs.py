@@ -15,7 +15,6 @@ from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
 from shapecontour.core.progress import Progress, Steps, blocking, timed
 from shapecontour.distmatch import segmenting
 from shapecontour.distmatch.cases import CaseFiles
-from shapecontour.distmatch.deformation import DayDeformation
 from shapecontour.distmatch.learning import learn
 from shapecontour.distmatch.model import Model, load_model
 from shapecontour.distmatch.segmenting import DailyContouring
@@ -138,7 +137,7 @@ def _with_plan(fitting: Steps[DailyContouring], frame: Frame | None = None) -> S
         return whole_result(organs, frame or Frame(organs.fit.model, organs.image, organs.fit.to_scan))
 
     result, seconds = yield from timed(steps())
-    return replace(result, seconds=seconds, inputs=result.fit.model.inputs)
+    return replace(result, seconds=seconds)
 
 
 @public
@@ -159,15 +158,9 @@ def with_contours(result: DailyResult, outlines: Outlines, labels: Labels = None
                 organ, region=even_surface(found[0].region), uncertainty=None, corrected=not found[0].is_unedited
             )
         organs.append(organ)
-    to_model, model = np.linalg.inv(result.fit.to_scan), result.fit.model
-    moves = apply_affine(to_model, np.array([organ.centroid for organ in organs])) - model.planning.centroids
-    shifts = dict(zip(model.names, moves, strict=True)) if result.shifts else {}
+    centroids = apply_affine(np.linalg.inv(result.fit.to_scan), np.array([organ.centroid for organ in organs]))
+    shifts = result.fit.model.shifts_to(centroids)
     return whole_result(replace(result, structures=tuple(organs), shifts=shifts), result.frame)
-
-
-def deformation_to(result: DailyResult, outlines: Outlines, labels: Labels = None) -> DayDeformation:
-    """The deformation of `with_contours`."""
-    return with_contours(result, outlines, labels).deformation
 
 
 @blocking

@@ -146,6 +146,10 @@ class Model:
     def contacts(self) -> list[Contact]:
         return lasting_contacts(np.array([day.shares_inside for day in self.days]))
 
+    def shifts_to(self, centroids: np.ndarray) -> dict[str, np.ndarray]:
+        """Each structure's move since planning. A population model has no planning day, and gives none."""
+        return {} if self.population else dict(zip(self.names, centroids - self.planning.centroids, strict=True))
+
     def surfaces(self, weights: np.ndarray) -> list[Mesh]:
         return self.template.deformed(weights, self.mean_offsets)
 

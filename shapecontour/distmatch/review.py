@@ -76,14 +76,9 @@ def shape_flags(model: Model, meshes: Sequence[Mesh], overview: Overview) -> Ite
         if _unscanned_share(mesh, overview) > (RECTUM_CUT_SHARE if organ is RECTUM else CUT_SHARE):
             yield Flag("cut-by-scan", f"{name} is cut by the edge of the scan.", name)
         trained = [day.volumes[index] for day in model.days]
-        factor = organ.volume_factor
-        natural = organ.everyday_cc[0] < mesh.volume_cc < organ.everyday_cc[1]
-        if not (natural or min(trained) / factor < mesh.volume_cc < max(trained) * factor):
-            yield Flag(
-                "unusual-volume",
-                f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training.",
-                name,
-            )
+        if not organ.allows_volume(mesh.volume_cc, trained):
+            sentence = f"{name} is {mesh.volume_cc:.0f} cc, far from the {np.median(trained):.0f} cc of training."
+            yield Flag("unusual-volume", sentence, name)
         shift = lengths(mesh.centroid - [day.centroids[index] for day in model.days]).min()
         if shift > organ.most_shift_mm:
             yield Flag("unusual-position", f"{name} lies {shift:.0f} mm from where it lay on any training day.", name)

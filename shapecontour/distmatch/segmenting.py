@@ -128,7 +128,6 @@ def _result(fit: Fit, points: Mapping[int, np.ndarray]) -> DailyContouring:
         replace(style, region=mesh.transformed(fit.to_scan), corrected=index in points, uncertainty=error)
         for index, (style, mesh, error) in enumerate(zip_longest(model.structures, meshes, errors))
     )
-    moves = np.array([mesh.centroid for mesh in meshes]) - model.planning.centroids
-    shifts = {} if model.population else dict(zip(model.names, moves, strict=True))
+    shifts = model.shifts_to(np.array([mesh.centroid for mesh in meshes]))
     flags = as_flags(fit.flags, review.shape_flags(model, meshes, fit.overview))
     return DailyContouring(structures, fit.scan, flags, shifts=shifts, fit=fit)

@@ -14,6 +14,7 @@ from shapecontour.distmatch.preparation import AlignedScan
 from shapecontour.geometry.filters import blurred, blurred_widely, stretched
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.masks import commonest_part
 from shapecontour.geometry.mesh import Mesh
 
 WINDOW_HU = (-130, 160)
@@ -84,5 +85,4 @@ def _contrast_in(bladder: Mesh, ct: Image, bone_distance: Image) -> np.ndarray:
     if np.mean(ct.sample(probes) > CONTRAST_HU) < 0.15:
         return np.zeros(ct.grid.shape, bool)
     pools, _ = ndimage.label((ct.values > CONTRAST_HU) & (bone_distance.resampled(ct.grid).values > 2.5))
-    hits = np.bincount(ct.with_values(pools).sample(probes, order=0).astype(int).ravel(), minlength=2)
-    return _with_rim(pools == hits[1:].argmax() + 1, ct.grid)
+    return _with_rim(commonest_part(pools, ct.with_values(pools).sample(probes, order=0)), ct.grid)

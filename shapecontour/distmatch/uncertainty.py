@@ -20,14 +20,14 @@ MISFIT_MM = 4.0
 
 def expected_errors(model: Model, state: State) -> list[np.ndarray]:
     """Millimetres at each vertex, from what the image leaves open, how badly it matches, and how outlines disagreed."""
-    open_, misfit, drawing = error_sources(model, state)
+    open_, misfit, drawing = _error_sources(model, state)
     gain = POSTERIOR_GAIN + GAIN_PER_HU * state.noise
     variances = model.template.split((gain * open_) ** 2 + (MISFIT_MM * misfit) ** 2 + drawing**2)
     averaging = [mesh.neighbour_mean for mesh in model.template.meshes]
     return [np.sqrt(mean @ (mean @ variance)) for mean, variance in zip(averaging, variances, strict=True)]
 
 
-def error_sources(model: Model, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _error_sources(model: Model, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     assert state.hessian_factor and state.misfit is not None
     template, (factor, lower) = model.template, state.hessian_factor
     normals = np.concatenate([mesh.normals for mesh in model.mean_surfaces]).astype(np.float32)

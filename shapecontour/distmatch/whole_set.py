@@ -105,6 +105,7 @@ def whole_result(organs: DailyContouring, frame: Frame) -> DailyResult:
         tuple(structures),
         organs.image,
         as_flags(flags),
+        inputs=model.inputs,
         shifts=organs.shifts,
         fit=organs.fit,
         frame=frame,

@@ -153,7 +153,7 @@ def _in_frame(
     if file.contours:
         frames = {roi.name: roi.frame_of_reference for roi in file.contours.rois}
         places = [replace(file.source, frame_of_reference=frames.get(each.name, "")) for each in found]
-    is_foreign = [len({place.frame_of_reference, source.frame_of_reference} - {""}) > 1 for place in places]
+    is_foreign = [place.has_other_frame_than(source) for place in places]
     kept = [(each, place) for each, place, foreign in zip(found, places, is_foreign, strict=True) if not foreign]
     checked = [place for each, place in kept if not each.region.is_empty] or places
     flags = as_flags(*(require_same_place(source, place, allow_different_patient) for place in checked))

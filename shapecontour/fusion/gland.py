@@ -12,11 +12,12 @@ from shapecontour.fusion.carrying import carry_region
 from shapecontour.fusion.transforms import jacobian_range
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
+from shapecontour.geometry.masks import largest_part
 from shapecontour.geometry.mesh import Mesh, apply_affine, lengths
 from shapecontour.geometry.region import Region
 from shapecontour.geometry.rigid import rigid_fit
 from shapecontour.geometry.solids import ellipsoid
-from shapecontour.unet.prediction import fits_networks, largest_part, predict
+from shapecontour.unet.prediction import fits_networks, predict
 from shapecontour.unet.storage import shipped_networks
 
 TYPICAL_GLAND_RADIUS_MM = 20.0

@@ -15,7 +15,7 @@ from shapecontour.core.organs import PROSTATE
 from shapecontour.fusion.gland import AtGland
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import CT_WINDOW, Image
-from shapecontour.io.pictures import PANEL_PIXELS, VIEWS
+from shapecontour.io.pictures import PANEL_PIXELS, VIEWS, cut_panel
 
 WIDTH_MM = 200.0
 SQUARE_PIXELS = 50
@@ -31,6 +31,7 @@ def draw_fusion(transform: sitk.Transform, mri: Image, ct: Image, gland: AtGland
     centre, pixel = gland.on_ct.centroid, WIDTH_MM / PANEL_PIXELS
     mri_window = np.percentile(mri.values[:, ::4, ::4], [1, 99.5])
     is_mri_square = (np.indices((PANEL_PIXELS, PANEL_PIXELS)) // SQUARE_PIXELS).sum(0) % 2 == 1
+    outlined = [(gland.on_ct, PROSTATE.colour, 1)] if gland.is_outlined else []
     for column, (title, directions) in enumerate(VIEWS.items()):
         plane = Grid((1, *is_mri_square.shape), centre - WIDTH_MM / 2 * directions[1:].sum(0), directions * pixel)
         hounsfield, signal = (
@@ -42,13 +43,8 @@ def draw_fusion(transform: sitk.Transform, mri: Image, ct: Image, gland: AtGland
         edged = np.repeat(np.where(is_seen, on_mri, 0)[..., None], 3, 2)
         edged[_bone_edges(hounsfield, pixel)] = BONE_COLOUR
         panels = {"checkerboard": np.where(is_mri_square & is_seen, on_mri, on_ct), "CT's bone edges on the MRI": edged}
-        loops = gland.on_ct.outlines(directions[0], np.array([centre @ directions[0]]))[0] if gland.is_outlined else []
         for row, (name, pixels) in enumerate(panels.items()):
-            panel = Pillow.fromarray(pixels.astype(np.uint8)).convert("RGB")
-            pen = ImageDraw.Draw(panel)
-            for loop in loops:
-                pen.line(plane.to_indices([*loop, loop[0]])[:, :0:-1].ravel().tolist(), PROSTATE.colour)
-            pen.text((8, 6), f"{title}: {name}", "white", font_size=15, stroke_width=2, stroke_fill="black")
+            panel = cut_panel(pixels, plane, f"{title}: {name}", outlined)
             picture.paste(panel, (column * PANEL_PIXELS, row * PANEL_PIXELS))
     pen = ImageDraw.Draw(picture)
     for number, line in enumerate(lines):

@@ -32,6 +32,11 @@ class Agreement:
     median_ray_distance_mm: float | None = None
 
 
+def expected_dice(mask: np.ndarray, probability: np.ndarray) -> float:
+    """Against a mask that is drawn from these probabilities."""
+    return float(2 * probability[mask].sum() / (probability.sum() + mask.sum() + 1e-6))
+
+
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * _count(first & second) / max(_count(first) + _count(second), 1)
 

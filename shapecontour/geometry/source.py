@@ -23,6 +23,10 @@ class Source:
     patient_name: str = field(default="", repr=False)
     """As DICOM has it, like Family^Given."""
 
+    def has_other_frame_than(self, other: Source) -> bool:
+        """A scan without a frame of reference fits any."""
+        return len({self.frame_of_reference, other.frame_of_reference} - {""}) > 1
+
     @property
     def iso_date(self) -> str:
         """Like 2026-03-02; empty if the scan has no date."""

@@ -75,7 +75,7 @@ def read_dose(dose: GivenDose) -> Dose:
 def require_same_place(dose: Source, other: Source, allow_different_patient: bool = False) -> tuple[Flag, ...]:
     """Refuse a dose of another patient or frame of reference than a scan's or a structure set's."""
     flags = check_patient([dose, other], allow_different_patient)
-    if len({dose.frame_of_reference, other.frame_of_reference} - {""}) > 1:
+    if dose.has_other_frame_than(other):
         raise InputError(
             f"{dose.name} has another frame of reference than {other.name}.",
             "Choose the dose that was calculated on the same scan.",

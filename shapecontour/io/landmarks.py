@@ -13,15 +13,9 @@ import numpy as np
 
 from shapecontour.errors import InputError
 from shapecontour.io.limits import FARTHEST_MM
-from shapecontour.io.output import atomic_write
 from shapecontour.io.text import read_text
 
-ENDINGS = (".json", ".fcsv")
 WANTED = "a point list that Slicer saved as .mrk.json or .fcsv"
-SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
-    "markups-schema-v1.0.3.json#"
-)
 # Older .fcsv files number the coordinate system.
 TO_LPS = {"LPS": (1, 1, 1), "1": (1, 1, 1), "RAS": (-1, -1, 1), "0": (-1, -1, 1)}
 MILLIMETRES = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1000.0}
@@ -76,23 +70,6 @@ def read_landmarks(path: PointList) -> Landmarks:
         raise InputError(f"{path} has a coordinate that is not a number or is over 10 m.", "Place that point again.")
     unplaced = tuple(index for index, (_, position) in enumerate(listed) if position is None)
     return Landmarks(points, tuple(label for label, _ in placed), unplaced)
-
-
-def write_landmarks(landmarks: Landmarks, path: Path, overwrite: bool = False) -> None:
-    if path.suffix.lower() not in ENDINGS:
-        raise InputError(f"{path} has no ending for landmarks.", "End it with .mrk.json or .fcsv.")
-    named = list(zip(landmarks.labels, np.asarray(landmarks.points, float).tolist(), strict=True))
-    with atomic_write(path, overwrite) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        if path.suffix.lower() == ".fcsv":
-            stream.write(
-                f"# Markups fiducial file version = 5.0\n# CoordinateSystem = LPS\n# columns = {FCSV_COLUMNS}\n"
-            )
-            rows = ([n, *point, 0, 0, 0, 1, 1, 1, 0, label, "", ""] for n, (label, point) in enumerate(named, 1))
-            csv.writer(stream, lineterminator="\n").writerows(rows)
-        else:
-            points = [{"label": label, "position": point, "positionStatus": "defined"} for label, point in named]
-            markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
-            json.dump({"@schema": SCHEMA, "markups": [markup]}, stream, indent=1)
 
 
 def _parse_json(text: str, path: Path) -> tuple[ListedPoints, str, str]:

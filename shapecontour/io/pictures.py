@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from shapecontour.core.organs import colour_of
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image, ct_window, in_hounsfield_units
+from shapecontour.geometry.mesh import Mesh
 from shapecontour.io.output import atomic_write
 
 PANEL_PIXELS = 400
@@ -41,7 +42,10 @@ def draw_contours(
     is given, they go through the first structure.
     """
     coloured = [(each, colour_of(each, position), 2) for position, each in enumerate(structures)]
-    drawn = [entry for entry in (*((each, WHITE, 1) for each in references), *coloured) if not entry[0].region.is_empty]
+    styled = (*((each, WHITE, 1) for each in references), *coloured)
+    drawn = [
+        (each.region.surface(), colour, thickness) for each, colour, thickness in styled if not each.region.is_empty
+    ]
     shown = (*references, *structures) if framed is None else (*structures[:framed], *references)
     shown = tuple(each for each in shown if not each.region.is_empty)
     points = np.concatenate([each.region.surface().vertices for each in shown] or [image.grid.corners()])
@@ -60,14 +64,21 @@ def draw_contours(
         corner = middle + normal * ((focus - middle) @ normal) - width / 2 * directions[1:].sum(0)
         plane = Grid((1, PANEL_PIXELS, PANEL_PIXELS), corner, directions * width / PANEL_PIXELS)
         grey = np.interp(around.resampled(plane, outside=low).values[0], (low, high), (0, 255))
-        panel = Pillow.fromarray(grey.astype(np.uint8)).convert("RGB")
-        pen = ImageDraw.Draw(panel)
-        for structure, colour, thickness in drawn:
-            for loop in structure.region.surface().outlines(normal, np.array([focus @ normal]))[0]:
-                pen.line(plane.to_indices([*loop, loop[0]])[:, :0:-1].ravel().tolist(), colour, thickness)
-        pen.text((8, 6), title, "white", font_size=15, stroke_width=2, stroke_fill="black")
-        picture.paste(panel, (column * PANEL_PIXELS, 0))
+        picture.paste(cut_panel(grey, plane, title, drawn), (column * PANEL_PIXELS, 0))
     return picture
+
+
+def cut_panel(
+    pixels: np.ndarray, plane: Grid, title: str, outlined: Iterable[tuple[Mesh, tuple[int, int, int] | None, int]]
+) -> Pillow.Image:
+    """One cut's grey or coloured pixels under a title, with each mesh's outline in its colour and thickness."""
+    panel, normal = Pillow.fromarray(pixels.astype(np.uint8)).convert("RGB"), plane.directions[0]
+    pen = ImageDraw.Draw(panel)
+    for mesh, colour, thickness in outlined:
+        for loop in mesh.outlines(normal, np.array([plane.origin @ normal]))[0]:
+            pen.line(plane.to_indices([*loop, loop[0]])[:, :0:-1].ravel().tolist(), colour, thickness)
+    pen.text((8, 6), title, "white", font_size=15, stroke_width=2, stroke_fill="black")
+    return panel
 
 
 def _legend(date: str, entries: Sequence[tuple[str, tuple[int, int, int]]]) -> Pillow.Image:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -75,7 +75,7 @@ def line_plot(curves: Mapping[str, Sequence[float]], title: str) -> Element:
     for index, (name, curve) in enumerate(curves.items()):
         colour = COLOURS[index % len(COLOURS)]
         points = [(across.place(modes), up.place(value)) for modes, value in enumerate(curve)]
-        parts.append(tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points), stroke=colour))
+        parts.append(tag("polyline", points=svg_points(points), stroke=colour))
         for (x, y), value in zip(points, curve, strict=True):
             parts.append(tag("circle", tag("title", f"{name}: {value:.2f}"), cx=x, cy=y, r=3, fill=colour))
         parts.append(tag("circle", cx=across.end + 18, cy=top + 6 + 18 * index, r=4, fill=colour))
@@ -96,6 +96,10 @@ def up_axis(axis: Axis, left: float, right: float) -> Iterator[Element]:
         y = axis.place(tick)
         yield tag("line", x1=left, x2=right, y1=y, y2=y, class_="grid")
         yield tag("text", f"{tick:g}", x=left - 8, y=y + 4, text_anchor="end")
+
+
+def svg_points(points: Iterable[tuple[float, float]]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
 
 def drawing(parts: Sequence[Element], title: str, height: float, width: float = WIDTH) -> Element:

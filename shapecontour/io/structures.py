@@ -133,7 +133,7 @@ def read_structures(
         drawn_on = [structure.scan for structure in file.held if structure.scan]
         check_patient([file.source, *drawn_on, image.source], allow_different_patient)
         for scan in drawn_on:
-            if len({scan.frame_of_reference, image.source.frame_of_reference} - {""}) > 1:
+            if scan.has_other_frame_than(image.source):
                 raise InputError(
                     f"The contours of {file.source.name} were drawn on {scan.name}, which has another frame of "
                     f"reference than {image.source.name}.",

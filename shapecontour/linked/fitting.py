@@ -14,6 +14,7 @@ from shapecontour.core.progress import Steps, portion
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.levelset import LevelSet
+from shapecontour.geometry.masks import largest_part
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked import review
 from shapecontour.linked.energy import fit_shape
@@ -21,7 +22,7 @@ from shapecontour.linked.intensity import Neighbourhood
 from shapecontour.linked.model import LinkedModel
 from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, Shape
-from shapecontour.unet.prediction import Prediction, largest_part, predict
+from shapecontour.unet.prediction import Prediction, predict
 
 # The volume that counts as one observation. Intensities alone say far less than the networks do.
 LEARNED_MM3 = 150.0

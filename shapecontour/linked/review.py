@@ -12,7 +12,7 @@ from shapecontour.core.flags import Flag
 from shapecontour.core.organs import PROSTATE
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
-from shapecontour.geometry.measures import dice
+from shapecontour.geometry.measures import dice, expected_dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.linked.shapes import Shape
 from shapecontour.unet.prediction import FIELD_OF_VIEW_MM, MOST_LITRES, Prediction, fits_networks
@@ -59,7 +59,7 @@ class QualityMetrics:
         mask, probability = surface.mask(prediction.grid), expit(prediction.views).mean(0)
         return cls(
             surface.volume_cc,
-            float(2 * probability[mask].sum() / (probability.sum() + mask.sum() + 1e-6)),
+            expected_dice(mask, probability),
             float(np.mean([dice(mask, view > 0) for view in prediction.views])),
             dice(mask, prediction.search > 0),
             dice(mask, shape.mask(prediction.grid)),

@@ -14,6 +14,7 @@ from shapecontour.core.organs import ZONES
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.measures import expected_dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.partition import Part, continued
 from shapecontour.linked.model import LinkedModel
@@ -54,19 +55,10 @@ def zones_of(gland: Structure, divider: Mesh) -> tuple[Structure, ...]:
     )
 
 
-def expected_dice(prediction: Prediction, zones: tuple[Structure, ...]) -> list[float]:
-    """Of each zone, against one drawn from the network's probabilities."""
+def zone_flags(prediction: Prediction, zones: tuple[Structure, ...]) -> Iterator[Flag]:
     assert prediction.transition is not None
     gland, transition = expit(prediction.views).mean(0), expit(prediction.transition)
-    masks = [zone.region.mask(prediction.grid) for zone in zones]
-    return [
-        float(2 * probability[mask].sum() / (probability.sum() + mask.sum() + 1e-6))
-        for mask, probability in zip(masks, (gland * (1 - transition), gland * transition), strict=True)
-    ]
-
-
-def zone_flags(prediction: Prediction, zones: tuple[Structure, ...]) -> Iterator[Flag]:
-    for zone, expected in zip(zones, expected_dice(prediction, zones), strict=True):
-        if expected < LEAST_EXPECTED_DICE:
+    for zone, probability in zip(zones, (gland * (1 - transition), gland * transition), strict=True):
+        if expected_dice(zone.region.mask(prediction.grid), probability) < LEAST_EXPECTED_DICE:
             sentence = f"{zone.name} is thin, or its border is unclear on the MRI. Check it on every slice."
             yield Flag("zone-unclear", sentence, zone.name)

@@ -12,6 +12,7 @@ from scipy.special import expit
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.masks import largest_part
 from shapecontour.unet import views
 from shapecontour.unet.network import GLAND, TRANSITION, ForwardPass, Networks, Weights
 from shapecontour.unet.views import Extent
@@ -99,11 +100,6 @@ def predict(networks: Networks, mri: Image, centre: np.ndarray | None, zones: bo
     inside = np.where(_bladder(Image(inside.mean(0), grid), gland.centre), -np.abs(inside), inside)
     transition = np.mean(transitions, 0) if transitions else None
     return Prediction(inside, search.resampled(grid).values, grid, reversal, transition)
-
-
-def largest_part(mask: np.ndarray) -> np.ndarray:
-    labels, _ = ndimage.label(mask)
-    return np.asarray(labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax())
 
 
 def _log_odds(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED) -> np.ndarray:

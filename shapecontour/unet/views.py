@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from shapecontour.geometry.filters import blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.masks import joined_to_edge
 from shapecontour.unet.network import INPUT_MULTIPLE, POOLS
 
 CHANNELS = 3
@@ -56,9 +56,7 @@ def without_padding(scan: Image) -> Image:
 
 def padding(values: np.ndarray) -> np.ndarray:
     """The zeros that reach a slice's edge. They were never scanned, and must not be taken for dark tissue."""
-    within_slices = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
-    labels, _ = ndimage.label(np.pad(values <= 0, ((0, 0), (1, 1), (1, 1)), constant_values=True), within_slices)
-    return np.asarray((labels == labels[:, :1, :1])[:, 1:-1, 1:-1])
+    return joined_to_edge(values <= 0, diagonally=True)
 
 
 def centred_grid(centre: np.ndarray, shape: ArrayLike, axes: np.ndarray) -> Grid:

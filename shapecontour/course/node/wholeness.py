@@ -15,7 +15,7 @@ from shapecontour.course.node.inbox import Arrival, Entry
 from shapecontour.course.record import Course, Day
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom.headers import Header, numbers, parsing, read_dataset, read_header
+from shapecontour.io.dicom.headers import Header, numbers, read_attributes, read_header
 from shapecontour.io.dicom.stack import Stack
 
 SHORTEST_USUAL_MM = 150.0
@@ -31,8 +31,7 @@ def incomplete(cause: str) -> Held:
 
 def require_no_hole(entry: Entry, stack: Stack, headers: Sequence[Header], is_known_length: bool) -> bool:
     """Hold a series that shows a loss. Returns whether its length is confirmed, by others' or by its own headers."""
-    with parsing(first := stack.frames[0].file.path):
-        dataset = read_dataset(first, stop_before_pixels=True)
+    dataset = read_attributes(stack.frames[0].file.path)
     stated = int(np.nanmax([0, *(count for keyword in STATED_COUNTS for count in numbers(dataset, keyword))]))
     count = len({header.sop_instance for header in headers})
     numbered = sorted({header.instance_number for header in headers if header.instance_number is not None})

@@ -128,6 +128,12 @@ def read_dataset(path: Path, stop_before_pixels: bool = False) -> Dataset:
     return dataset
 
 
+def read_attributes(path: Path) -> Dataset:
+    """All but the pixels."""
+    with parsing(path):
+        return read_dataset(path, stop_before_pixels=True)
+
+
 def text(dataset: Dataset, keyword: str) -> str:
     value = _stored(dataset, keyword)
     if isinstance(value, bytes) and value.isascii() and ESCAPE not in value:

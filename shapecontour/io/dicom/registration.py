@@ -15,9 +15,15 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.dense_transform import DenseTransform, Field, affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import numbers, parsing, read_dataset, read_header, text
+from shapecontour.io.dicom.headers import numbers, parsing, read_attributes, read_dataset, read_header, text
 from shapecontour.io.dicom.text import fitted
-from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, decimals, derived_uid, in_study_of, save
+from shapecontour.io.dicom.writer import (
+    MANUFACTURER,
+    dataset_of,
+    decimals,
+    in_study_of,
+    save_as_series,
+)
 
 UNKNOWN_DATE = "19000101"
 
@@ -106,8 +112,7 @@ def write_registration(
     flags: Sequence[Flag] = (),
 ) -> None:
     """`mapping` is a 4 x 4 matrix or a displacement field from points of `fixed`, the registered scan."""
-    with parsing(fixed.files[0]):
-        scan = read_dataset(fixed.files[0], stop_before_pixels=True)
+    scan = read_attributes(fixed.files[0])
     codes = ", ".join(dict.fromkeys(flag.code for flag in flags))
     dataset = in_study_of(
         scan,
@@ -132,9 +137,7 @@ def write_registration(
         dataset.SOPClassUID = uid.SpatialRegistrationStorage
         dataset.RegistrationSequence = [_linear_item(np.eye(4), fixed), _linear_item(np.linalg.inv(mapping), moving)]
         _list_instances(dataset, [fixed, moving])
-    dataset.SOPInstanceUID = content_uid(dataset)
-    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
-    save(dataset, path, overwrite)
+    save_as_series(dataset, path, overwrite)
 
 
 def _linear_item(matrix: np.ndarray, scan: Source) -> Dataset:

@@ -15,7 +15,7 @@ from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import MANUFACTURER, parsing, read_dataset, read_header, text
+from shapecontour.io.dicom.headers import MANUFACTURER, read_attributes, read_header, text
 from shapecontour.io.dicom.text import flags_text
 from shapecontour.io.dicom.writer import content_uid, derived_uid, in_study_of, write_slices
 from shapecontour.io.output import REPLACE
@@ -68,7 +68,7 @@ def write_resampled_series(
 
 
 def _series(mri: Source, ct: Source, is_rigid: bool, flags: Sequence[Flag]) -> Dataset:
-    planning, original = _first_slice(ct), _first_slice(mri) if mri.series_uid else Dataset()
+    planning, original = read_attributes(ct.files[0]), read_attributes(mri.files[0]) if mri.series_uid else Dataset()
     kind, comments = "rigid" if is_rigid else "deformed", flags_text(flags) or "No flags."
     optional = ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength")
     sequence = {keyword: original.get(keyword) for keyword in optional}
@@ -91,11 +91,6 @@ def _series(mri: Source, ct: Source, is_rigid: bool, flags: Sequence[Flag]) -> D
         **({"AcquisitionDate": mri.date} if mri.iso_date else {}),
         **sequence,
     )
-
-
-def _first_slice(scan: Source) -> Dataset:
-    with parsing(scan.files[0]):
-        return read_dataset(scan.files[0], stop_before_pixels=True)
 
 
 def _is_earlier_result(path: Path) -> bool:

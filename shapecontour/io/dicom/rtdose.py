@@ -15,8 +15,16 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import numbers, parsing, read_dataset, text
-from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, decimals, derived_uid, in_study_of, save
+from shapecontour.io.dicom.headers import numbers, parsing, read_attributes, read_dataset, text
+from shapecontour.io.dicom.writer import (
+    MANUFACTURER,
+    dataset_of,
+    decimals,
+    derived_uid,
+    in_study_of,
+    pixel_attributes,
+    save_as_series,
+)
 from shapecontour.io.limits import FARTHEST_MM, require_voxel_count
 
 SAME_PLANE_MM = 0.02
@@ -130,9 +138,7 @@ def write_rtdose(
     dose: Image, scan_file: Path, path: Path, *, plan_uid: str, comment: str, is_effective: bool, overwrite: bool
 ) -> None:
     """A dose in Gy, in the patient, study and frame of reference of the DICOM slice `scan_file`."""
-    with parsing(scan_file):
-        scan = read_dataset(scan_file, stop_before_pixels=True)
-    grid = dose.grid
+    scan, grid = read_attributes(scan_file), dose.grid
     _, down, across = grid.directions
     scaling = f"{max(float(dose.values.max()), 1.0) / 2**30:.8e}"
     pixels = np.rint(dose.values.clip(0) / float(scaling)).astype("<u4").tobytes()
@@ -151,19 +157,10 @@ def write_rtdose(
         OperatorsName=None,
         SliceThickness=None,
         ImagePositionPatient=decimals(grid.origin),
-        ImageOrientationPatient=decimals(np.array([across, down])),
-        PixelSpacing=decimals(grid.spacing[1:]),
         GridFrameOffsetVector=decimals(np.arange(grid.shape[0]) * (grid.axes[0] @ np.cross(across, down))),
         FrameIncrementPointer=Tag("GridFrameOffsetVector"),
         NumberOfFrames=grid.shape[0],
-        Rows=grid.shape[1],
-        Columns=grid.shape[2],
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        BitsAllocated=32,
-        BitsStored=32,
-        HighBit=31,
-        PixelRepresentation=0,
+        **pixel_attributes(grid, 32, is_signed=False),
         DoseUnits="GY",
         DoseType="EFFECTIVE" if is_effective else "PHYSICAL",
         DoseComment=comment[:64],
@@ -172,6 +169,4 @@ def write_rtdose(
         ReferencedRTPlanSequence=[plan],
     )
     dataset.add_new("PixelData", "OW", pixels)
-    dataset.SOPInstanceUID = content_uid(dataset)
-    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
-    save(dataset, path, overwrite)
+    save_as_series(dataset, path, overwrite)

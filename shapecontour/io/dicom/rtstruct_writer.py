@@ -20,10 +20,15 @@ from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import Frame, parsing, read_dataset, text
+from shapecontour.io.dicom.headers import Frame, read_attributes, text
 from shapecontour.io.dicom.stack import Stack
 from shapecontour.io.dicom.text import fitted, flags_text, unique_names
-from shapecontour.io.dicom.writer import MANUFACTURER, content_uid, dataset_of, derived_uid, in_study_of, save
+from shapecontour.io.dicom.writer import (
+    MANUFACTURER,
+    dataset_of,
+    in_study_of,
+    save_as_series,
+)
 from shapecontour.io.picking import LEAVE_OUT
 from shapecontour.io.provenance import Digest, mark_of
 
@@ -60,8 +65,7 @@ def write_rtstruct(
     overwrite: bool = False,
 ) -> list[str]:
     """Returns notes on the names that had to change."""
-    with parsing(stack.frames[0].file.path):
-        scan = read_dataset(stack.frames[0].file.path, stop_before_pixels=True)
+    scan = read_attributes(stack.frames[0].file.path)
     listing = _listing(scan, label)
     references = [_image_reference(frame) for frame in stack.frames]
     names = unique_names([structure.name for structure in structures])
@@ -97,9 +101,7 @@ def write_rtstruct(
                 ROIInterpreter=None,
             )
         )
-    dataset.SOPInstanceUID = content_uid(dataset)
-    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
-    save(dataset, path, overwrite)
+    save_as_series(dataset, path, overwrite)
     return [
         f"{structure.name}: was written as {name}, since the names in an RTSTRUCT must be short, plain and unique."
         for name, structure in zip(names, structures, strict=True)

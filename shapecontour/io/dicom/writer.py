@@ -17,6 +17,7 @@ from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
 from shapecontour import __version__
+from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import MANUFACTURER, read_header, text
 from shapecontour.io.dicom.text import can_encode
@@ -85,6 +86,29 @@ def save(dataset: Dataset, path: Path, overwrite: bool = False) -> None:
         dataset.save_as(draft, enforce_file_format=True)
 
 
+def save_as_series(dataset: Dataset, path: Path, overwrite: bool) -> None:
+    """As the only file of a new series, with UIDs that follow from its content."""
+    dataset.SOPInstanceUID = content_uid(dataset)
+    dataset.SeriesInstanceUID = derived_uid(dataset.SOPInstanceUID, "series")
+    save(dataset, path, overwrite)
+
+
+def pixel_attributes(grid: Grid, bits: int, is_signed: bool) -> dict[str, object]:
+    """What says how each grey-scale slice of a grid is laid out."""
+    return {
+        "ImageOrientationPatient": decimals(grid.directions[[2, 1]]),
+        "PixelSpacing": decimals(grid.spacing[1:]),
+        "Rows": grid.shape[1],
+        "Columns": grid.shape[2],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": bits,
+        "BitsStored": bits,
+        "HighBit": bits - 1,
+        "PixelRepresentation": int(is_signed),
+    }
+
+
 def write_series(
     image: Image,
     folder: Path,
@@ -128,20 +152,7 @@ def write_series(
 def write_slices(dataset: Dataset, image: Image, folder: Path, overwrite: bool = False) -> None:
     """A file for each slice of signed 16-bit values, with what `dataset` says of their series."""
     grid = image.grid
-    pixel_format = dataset_of(
-        ImageOrientationPatient=decimals(grid.directions[[2, 1]].ravel()),
-        PixelSpacing=decimals(grid.spacing[1:]),
-        SliceThickness=decimals(grid.spacing[:1]),
-        Rows=grid.shape[1],
-        Columns=grid.shape[2],
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        BitsAllocated=16,
-        BitsStored=16,
-        HighBit=15,
-        PixelRepresentation=1,
-    )
-    dataset.update(pixel_format)
+    dataset.update(dataset_of(SliceThickness=decimals(grid.spacing[:1]), **pixel_attributes(grid, 16, is_signed=True)))
     for index, plane in enumerate(image.values):
         dataset.SOPInstanceUID = derived_uid(dataset.SeriesInstanceUID, str(index))
         dataset.InstanceNumber = index + 1
