@@ -29,6 +29,7 @@ set(MODULE_PYTHON_SCRIPTS
   core/structure.py
   core/threads.py
   course/__init__.py
+  course/accepting.py
   course/adding.py
   course/assessment.py
   course/charts.py
@@ -37,6 +38,7 @@ set(MODULE_PYTHON_SCRIPTS
   course/entries.py
   course/files.py
   course/filing.py
+  course/goals.py
   course/jobs.py
   course/live.py
   course/node/__init__.py

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from slicer.i18n import tr as _
 from shapecontour import course as courses
 from shapecontour.course import Course, Day, wording
 from shapecontour.course.live import DayDose
-from shapecontour.course.record import RECORD
+from shapecontour.course.record import MATCHES, RECORD
 from shapecontour.dose.picture import Colour, draw_histograms
+from shapecontour.scene.cases import name_of
 from shapecontour.scene.course import CONTOURS, CourseLogic
 from shapecontour.scene.jobs import Work, compute
 from shapecontour.scene.nodes import Node, linked_node
@@ -39,6 +41,7 @@ class CoursePart(Part):
         self.bind(ui.isodoses, "show_isodoses")
         ui.day.connect("activated(int)", lambda index: self.show_day(index + 1))
         self.on_click(ui.open, lambda: self.start(_("Opening the course"), self._open))
+        self.on_click(ui.begin, lambda: self.start(_("Starting the course"), self._begin))
         self.on_click(ui.previous, lambda: self.show_day(ui.day.currentIndex))
         self.on_click(ui.next, lambda: self.show_day(ui.day.currentIndex + 2))
         self.on_click(ui.add, lambda: self.start(_("Adding the day"), self._add))
@@ -72,7 +75,8 @@ class CoursePart(Part):
         ui.day.currentIndex, ui.day.enabled = number - 1, bool(course and not self.panel.runner.busy)
         closed = "" if course else _("Open a course.")
         is_course = bool(self.parameters.course_folder) and (folder / RECORD).is_file()
-        self.enable(ui.open, "" if is_course else _("Choose a folder made by shapecontour course new."), is_main=True)
+        self.enable(ui.open, "" if is_course else _("Choose a course's folder, or start a new course."), is_main=True)
+        self._refresh_start(is_course)
         self.enable(ui.previous, closed or ("" if number > 1 else _("There is no earlier day.")))
         self.enable(ui.next, closed or ("" if number < ui.day.count else _("There is no later day.")))
         self.enable(ui.add, closed or ("" if self.parameters.ct and not day else _("Load a new day's CT in step 1.")))
@@ -80,6 +84,24 @@ class CoursePart(Part):
         self.enable(ui.report, closed)
         show_flags(ui.flags, day.flags if day else (), "")
         self._follow_contours()
+
+    def _refresh_start(self, is_course: bool) -> None:
+        ui, plan = self.ui, (self.parameters.cases or [{}])[0]
+        ct, drawn = plan.get("ct"), plan.get("ct_structures")
+        # A dose and a fraction count are one patient's, and must not wait for the next.
+        if self.changed("plan", (ct, drawn)):
+            ui.planDose.currentPath, ui.fractions.value = "", 0
+        ui.starting.visible = not is_course
+        ui.plan.text = f"{name_of(ct)}, {name_of(drawn)}" if ct and drawn else _("None yet")
+        no_folder = "" if self.parameters.course_folder else _("Choose a new or empty folder above.")
+        self.enable(ui.begin, no_folder if ct and drawn else _("Load the planning CT with its contours in step 1."))
+
+    def remedies(self) -> Mapping[str, str]:
+        return {
+            "fractions": _("fill in Fractions"),
+            "dose": _("choose the planned dose"),
+            "rules": _("choose its rule in the table under Train a new model"),
+        }
 
     def _follow_contours(self) -> None:
         contours, stage = self.contours, self.panel.stage
@@ -125,6 +147,25 @@ class CoursePart(Part):
         self.dose = None
         self.sketch.clear()
         self.ui.figures.hide()
+
+    async def _begin(self, **allowed: bool) -> None:
+        ui, parameters, plan = self.ui, self.parameters, self.parameters.cases[0]
+        self.course = await self.jobs.new.job(
+            parameters.course_folder,
+            plan["ct"],
+            plan["ct_structures"],
+            dose=ui.planDose.currentPath or None,
+            fractions=ui.fractions.value or None,
+            goals=ui.planGoals.currentPath or None,
+            match=MATCHES[ui.match.currentIndex],
+            labels=parameters.labels,
+            rules=parameters.rules,
+            **allowed,
+        )
+        parameters.model = await self.jobs.model_of(self.course)
+        remarks = [*self.course.plan.notes, *self.course.plan.flags]
+        started = _("The course has started. Load a day's CT in step 1, and add it.")
+        self.say(" ".join([started, *remarks]), "check" if remarks else "good")
 
     async def _open(self) -> None:
         self.course = await Work(courses.read.steps(self.parameters.course_folder))

@@ -74,3 +74,17 @@ def test_a_scans_own_problems_become_flags(today, model):
 def test_a_correction_far_from_its_organ_is_refused(result):
     with pytest.raises(InputError, match="from Prostate"):
         distmatch.correct(result, {"Prostate": result.structures[0].region.centroid + 100})
+
+
+def test_a_model_that_learned_from_another_patient_id_flags_its_results_until_that_day_is_out(
+    days, planning_model, tmp_path
+):
+    image, structures = days[1]
+    other = replace(image, source=replace(image.source, patient_id="B"))
+    distmatch.train([(other, structures)], planning_model, allow_different_patient=True).save(tmp_path / "mixed.model")
+    mixed = distmatch.load_model(tmp_path / "mixed.model")
+    result = distmatch.segment(days[2].image, mixed)
+    assert [flag.code for flag in result.flags] == ["different-patient"]
+    with pytest.raises(InputError, match="different patients"):
+        distmatch.with_contours(result, [replace(structures[0], scan=other.source)])
+    assert not distmatch.segment(days[2].image, mixed.without_day(2)).flags

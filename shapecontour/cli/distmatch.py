@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from shapecontour.cli import options
 from shapecontour.cli.report import Report, flag_lines, remarks, table
+from shapecontour.core.flags import flag_report
 
 if TYPE_CHECKING:
     from shapecontour.distmatch import Model
@@ -81,8 +82,8 @@ def _saved(model: Model, arguments: argparse.Namespace) -> Report:
     rows = [["Day", "Scan", *(f"{name} (cc)" for name in model.names)]]
     rows += [[str(n), day.label, *(f"{cc:.1f}" for cc in day.volumes)] for n, day in enumerate(model.days, 1)]
     notes = [f"Note on day {n}: {note}" for n, day in enumerate(model.days, 1) for note in day.notes]
-    lines = [rule_table(model), "", table(rows), *notes, f"Wrote {arguments.out}"]
-    return Report({"out": str(arguments.out), **model.summary()}, "\n".join(lines))
+    lines = [rule_table(model), "", table(rows), *notes, *remarks((), model.flags), f"Wrote {arguments.out}"]
+    return Report({"out": str(arguments.out), **model.summary(), **flag_report(model.flags)}, "\n".join(lines))
 
 
 def rule_table(model: Model) -> str:

@@ -9,6 +9,12 @@ from shapecontour.errors import InputError, Option
 from shapecontour.geometry.source import Source
 
 DIFFERENT_PATIENT = "different-patient"
+MIXED_PATIENTS = Flag(DIFFERENT_PATIENT, "The model has learned from scans or contours with different patient IDs.")
+
+
+def was_allowed(flags: Iterable[Flag]) -> bool:
+    """Whether a result's flags show that a user let its own scan have another patient ID."""
+    return any(flag.code == DIFFERENT_PATIENT and flag != MIXED_PATIENTS for flag in flags)
 
 
 def check_patient(sources: Iterable[Source], allow_different: bool = False) -> tuple[Flag, ...]:

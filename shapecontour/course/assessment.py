@@ -15,10 +15,11 @@ from shapecontour.core.flags import Flag, as_flags, flag_report
 from shapecontour.core.organs import colour_of
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.course import files
-from shapecontour.course.record import GOALS, Course, Day
+from shapecontour.course.goals import goals_of
+from shapecontour.course.record import Course, Day
 from shapecontour.distmatch.summary import WAYS
 from shapecontour.dose.accumulation import Accumulation
-from shapecontour.dose.goals import GivenGoals, Goal, matched_goals, read_goals
+from shapecontour.dose.goals import GivenGoals, Goal, matched_goals
 from shapecontour.dose.histogram import Histogram, coverage_flags, histogram_of
 from shapecontour.dose.metrics import Metric
 from shapecontour.dose.spread import DRAWN_MM, Spread, read_spreads, spread_of
@@ -174,10 +175,6 @@ class Assessment:
         first = files.scan_of(course, course.plan, pixels=False).source.files[0]
         uid = course.plan.plan_uid
         write_rtdose(image, first, path, plan_uid=uid, comment=comment, is_effective=as_eqd2, overwrite=overwrite)
-
-
-def goals_of(course: Course, given: GivenGoals = None) -> list[Goal]:
-    return read_goals(course.path(GOALS) if given is None and course.path(GOALS).exists() else given)
 
 
 def goals_on(course: Course, day: Day) -> list[tuple[Goal, Reading]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,34 +11,31 @@ import SimpleITK as sitk
 
 from shapecontour import distmatch
 from shapecontour.core.checks import require_choice
-from shapecontour.core.patient import DIFFERENT_PATIENT
 from shapecontour.core.progress import Progress, Steps, blocking, portion
 from shapecontour.course import entries, files
+from shapecontour.course.accepting import accept_day
 from shapecontour.course.adding import Arrival, add_day, forget
 from shapecontour.course.assessment import ALPHA_BETA_GY, Assessment, assess
+from shapecontour.course.goals import check_goals, write_goals
 from shapecontour.course.record import (
-    EDITED,
     GOALS,
     MATCHES,
     RECORD,
     TARGET,
     Course,
-    Plan,
     read_record,
     real_date,
     require_course,
 )
 from shapecontour.course.store import Change, changing, locked
-from shapecontour.distmatch.day import fingerprint
-from shapecontour.dose.goals import GivenGoals, Goal, matched_goals, read_goals
-from shapecontour.errors import InputError, Option
+from shapecontour.dose.goals import GivenGoals, read_goals
+from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.io.cases import Reading
 from shapecontour.io.doses import Dose, GivenDose, read_dose
 from shapecontour.io.images import Scan, read_image
-from shapecontour.io.output import atomic_write, check_outputs, file_digest
+from shapecontour.io.output import atomic_write, check_outputs
 from shapecontour.io.picking import Labels, Rois
-from shapecontour.io.spreadsheet import csv_bytes
 from shapecontour.io.structures import Outlines
 
 
@@ -102,8 +98,8 @@ def new(
         if planned:
             plan = entries.with_dose(change, plan, planned, kept)
         if chosen:
-            _check_goals(chosen, plan, [each.name for each in kept])
-            _write_goals(folder / change.free_name(Path(GOALS).stem, ".csv"), goals)
+            check_goals(chosen, plan, [each.name for each in kept])
+            write_goals(folder / change.free_name(Path(GOALS).stem, ".csv"), goals)
         model.save(folder / (name := change.free_name("patient", ".model")))
         started = Course(folder=folder, model=name, plan=plan, patient_id=model.patient_id)
         return change.commit(replace(started, patient_name=scan.source.patient_name))
@@ -114,24 +110,6 @@ def _require_unused(folder: Path) -> None:
         raise InputError(f"{folder} is a course already.", "Add days to it, or choose another folder.")
     if folder.exists() and (not folder.is_dir() or Change(folder).others()):
         raise InputError(f"{folder} already exists and is not an empty folder.", "Choose another folder.")
-
-
-def _check_goals(goals: Sequence[Goal], plan: Plan, names: Sequence[str]) -> None:
-    if not plan.dose:
-        raise InputError("Goals need the plan's dose.", "", Option("dose", "check them", "DOSE"))
-    for goal in goals:
-        goal.metric.require_prescription(plan.prescription_gy)
-    if not any(goal.structure in names for goal in matched_goals(goals, names)[0]):
-        raise InputError("No goal names a structure of the plan.", f"Its structures are {', '.join(names)}.")
-
-
-def _write_goals(path: Path, goals: GivenGoals) -> None:
-    """A file is copied as it is, with its comments."""
-    with atomic_write(path, overwrite=True) as draft:
-        if isinstance(goals, str | Path):
-            shutil.copyfile(goals, draft)
-        else:
-            draft.write_bytes(csv_bytes([goal.summary() for goal in goals or ()]))
 
 
 @blocking
@@ -217,34 +195,8 @@ def accept(
         allow_flagged: Whether to accept contours that carry flags, or that are unlike their organs.
     """
     with changing(folder := _folder(course), (yield from locked(folder))) as change:
-        current = read_record(folder)
-        before, model = current.day(day), distmatch.load_model(current.path(current.model))
-        image = files.scan_of(current, before)
-        was_allowed = any(flag.code == DIFFERENT_PATIENT for flag in before.flags)
-        reading = Reading(
-            labels=labels or current.plan.labels, allow_flagged=allow_flagged, allow_different_patient=was_allowed
-        )
-        _, found, file = reading.whole(image, current.path(before.contours) if structures is None else structures)
-        organs = replace(reading, rois=rois).picked(found, file.source.name, model.names)
-        learned = model
-        if fingerprint(image) != model.planning.fingerprint:
-            training = distmatch.train.steps([(image, organs)], model, **replace(reading, labels=None).keywords())
-            learned = yield from portion(training, 0.0, 0.4)
-        after = replace(before, accepted=True, origin="", fingerprint=fingerprint(image))
-        if structures is not None or current.status(before) == EDITED:
-            drawn = [*organs, *(each for each in found if each.name not in {organ.name for organ in organs})]
-            result, kept, flags = yield from portion(entries.following(model, image, drawn), 0.4, 0.7)
-            name, notes = files.keep_contours(change, f"{before.folder}/accepted", kept, image)
-            after = replace(after, contours=name, flags=flags, notes=list(dict.fromkeys([*before.notes, *notes])))
-            after = yield from portion(entries.day_entry(change, current, after, result, kept, None), 0.7, 1.0)
-            if not before.accepted and file_digest(current.path(before.contours)) == before.contours_digest:
-                change.give_up([before.contours])
-        elif before.origin:
-            after = replace(
-                after, contours=files.keep_copy(change, f"{before.folder}/accepted", current.path(before.contours))
-            )
-        current = files.with_model(change, current.with_day(after, before), learned)
-        return replace(change.commit(current), latest=(after.folder,))
+        reading = Reading(labels=labels, rois=rois, allow_flagged=allow_flagged)
+        return (yield from accept_day(change, read_record(folder), day, structures, reading))
 
 
 @blocking
@@ -296,7 +248,7 @@ def change(
             )
             plan = replace(plan, prescription_gy=checked.prescription_gy)
         if chosen:
-            _check_goals(chosen, plan, [each.name for each in structures])
+            check_goals(chosen, plan, [each.name for each in structures])
         current = replace(current, plan=plan)
         if plan.dose and (plan.dose, plan.match) != (before.dose, before.match):
             model, count = distmatch.load_model(current.path(current.model)), len(current.days)
@@ -305,7 +257,7 @@ def change(
                 current = current.with_day((yield from portion(steps, at / count, (at + 1) / count)), day)
         current = update.commit(current)
         if chosen:
-            _write_goals(folder / GOALS, goals)
+            write_goals(folder / GOALS, goals)
         return current
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from shapecontour.core.structure import Structure
 from shapecontour.course import files
-from shapecontour.course.assessment import Reading, goals_of
+from shapecontour.course.assessment import Reading
 from shapecontour.course.delivery import spreads_on
+from shapecontour.course.goals import goals_of
 from shapecontour.course.record import TARGET, Course, Day
 from shapecontour.dose.goals import Goal, matched_goals
 from shapecontour.dose.histogram import Histogram, histogram_of

@@ -17,6 +17,7 @@ from shapecontour.distmatch.rules import Sorted, sort_picked, sort_whole_set
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import lengths
+from shapecontour.geometry.source import Source
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import closest_named, not_found
@@ -40,24 +41,28 @@ class CaseFiles(list[tuple[Scan, Outlines]]):
 
 def read_day(
     case: tuple[Scan, Outlines], reading: Reading, rules: Mapping[str, str], model: Model | None, population: bool
-) -> tuple[Image, Sorted]:
-    """The scan, with the structures to fit and, if it is the planning scan, the plan's others."""
+) -> tuple[Image, Sorted, list[Source]]:
+    """The scan; the structures to fit and, if it is the planning scan, the plan's others; and where all came from."""
     image, found, file = reading.whole(*case)
     where, is_picked = file.source.name, isinstance(case, Case) and bool(file.held) and not reading.rois
     if population:
         # Such a model's names are not those of the files, so the user's own choice decides where there is one.
         names = model.names if model and not (reading.rois or reading.labels) else ()
         picked = found if is_picked else reading.picked(found, where, names) or fitted_among(found, where)
-        return image, Sorted(with_neutral_names(picked), [], {})
-    if model and fingerprint(image) != model.planning.fingerprint:
-        return image, Sorted(_as_in(model, reading.picked(found, where, model.names)), [], {})
-    if model:
-        known = {**dict.fromkeys(model.names, "fit"), **{each.structure.name: each.rule for each in model.plan}}
-        present = [each.name for each in reading.picked(found, where) or found]
-        rules = {name: rule for name, rule in known.items() if name in present} | dict(rules)
-    if picked := found if is_picked else reading.picked(found, where, model.names if model and reading.rois else ()):
-        return image, sort_picked(picked, rules, image, by_name=not is_picked and file.format != LABEL_MAP)
-    return image, sort_whole_set(found, rules, image, where)
+        structures = Sorted(with_neutral_names(picked), [], {})
+    elif model and fingerprint(image) != model.planning.fingerprint:
+        structures = Sorted(_as_in(model, reading.picked(found, where, model.names)), [], {})
+    else:
+        if model:
+            known = {**dict.fromkeys(model.names, "fit"), **{each.structure.name: each.rule for each in model.plan}}
+            present = [each.name for each in reading.picked(found, where) or found]
+            rules = {name: rule for name, rule in known.items() if name in present} | dict(rules)
+        names = model.names if model and reading.rois else ()
+        if picked := found if is_picked else reading.picked(found, where, names):
+            structures = sort_picked(picked, rules, image, by_name=not is_picked and file.format != LABEL_MAP)
+        else:
+            structures = sort_whole_set(found, rules, image, where)
+    return image, structures, [image.source, *file.sources]
 
 
 def _as_in(model: Model, structures: Sequence[Structure]) -> list[Structure]:

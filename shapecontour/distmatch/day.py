@@ -28,6 +28,8 @@ class Day:
     gas_overhang: np.ndarray
     rings: np.ndarray
     histograms: np.ndarray
+    other_patient: bool = False
+    """Whether its scan or its contours had another patient ID than the rest."""
 
 
 @dataclass(frozen=True, eq=False)

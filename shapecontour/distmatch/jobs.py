@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapecontour.core.checks import require_choice, require_scan
-from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
+from shapecontour.core.patient import check_patient, was_allowed
 from shapecontour.core.progress import Progress, Steps, blocking, timed
 from shapecontour.distmatch import segmenting
 from shapecontour.distmatch.cases import CaseFiles
@@ -106,7 +106,7 @@ def segment(
             "The global method needs at least one mode, and so a model of two or more scans.",
             "Add a day, or use the regional method.",
         )
-    flags = check_patient([model.source, ct.source], allow_different_patient)
+    flags = (*check_patient([model.source, ct.source], allow_different_patient), *model.flags)
     require_scan(ct, "CT", calibrated=model.population)
     return (yield from _with_plan(segmenting.contour(ct, model, method, modes, flags)))
 
@@ -149,7 +149,7 @@ def with_contours(result: DailyResult, outlines: Outlines, labels: Labels = None
         outlines: A file or structures in memory. A fitted structure that they lack stays as it is.
         labels: The values of a plain label map, like {"Prostate": 1}.
     """
-    is_allowed = any(flag.code == DIFFERENT_PATIENT for flag in result.flags)
+    is_allowed = was_allowed(result.flags)
     drawn, organs = read_structures(outlines, result.image, labels, allow_different_patient=is_allowed), []
     for organ in result.organs:
         found = [each for each in closest_named(drawn, organ.name) if not each.region.is_empty]

@@ -20,6 +20,7 @@ from shapecontour.distmatch.plan import Carried, plan_of
 from shapecontour.distmatch.rules import Sorted
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
+from shapecontour.geometry.source import Source
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
 from shapecontour.io.structures import Outlines
@@ -35,6 +36,8 @@ class _Checked(NamedTuple):
     structures: Sorted
     """With the fitted ones in the model's order."""
     flags: tuple[Flag, ...]
+    sources: list[Source]
+    """Of the scan and its contours."""
     observed: training.Observed | None
     """None for the planning scan."""
 
@@ -69,7 +72,7 @@ def _checked(
     model: Model | None, case: tuple[Scan, Outlines], reading: Reading, rules: Mapping[str, str], population: bool
 ) -> Steps[_Checked]:
     with _READING:
-        ct, structures = read_day(case, reading, rules, model, population)
+        ct, structures, sources = read_day(case, reading, rules, model, population)
     fitted = checked_structures(Case(ct, structures.fitted), model.names if model else (), population or not model)
     scan, any_patient, observed = fingerprint(ct), population or reading.allow_different_patient, None
     check_patient([model.source, ct.source] if model else [], any_patient)
@@ -78,7 +81,7 @@ def _checked(
     flags = reading.check_flags(ct.source.name, *(structure.flags for structure in fitted), anatomy)
     if model and scan != model.planning.fingerprint:
         observed = yield from training.observe_day(model, ct, fitted, any_patient)
-    return _Checked(ct, scan, structures._replace(fitted=fitted), flags, observed)
+    return _Checked(ct, scan, structures._replace(fitted=fitted), flags, sources, observed)
 
 
 def _with_case(model: Model | None, checked: _Checked, reading: Reading, population: bool) -> Steps[Model]:
@@ -86,6 +89,7 @@ def _with_case(model: Model | None, checked: _Checked, reading: Reading, populat
     if model is None:
         steps = training.first_day(ct, fitted, population)
     else:
+        # Again, since a model without a patient ID takes that of the first day which has one.
         check_patient([model.source, ct.source], population or reading.allow_different_patient)
         steps = (
             training.with_day(model, checked.observed)
@@ -111,7 +115,8 @@ def _with_notes(earlier: Model | None, grown: Model, checked: _Checked, reading:
         if any(other.fingerprint == checked.scan for other in earlier.days):
             notes.append("These contours replaced the ones that the model had for this scan.")
     notes += [f"Used although flagged: {flag}" for flag in flags]
-    return grown.with_day(replace(day, notes=(*day.notes, *notes)))
+    is_other = bool(check_patient([grown.source, *checked.sources], allow_different=True))
+    return grown.with_day(replace(day, notes=(*day.notes, *notes), other_patient=is_other))
 
 
 def _plan(earlier: Model | None, names: Sequence[str], checked: _Checked) -> Steps[tuple[Carried, ...]]:

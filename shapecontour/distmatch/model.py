@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapecontour.core.flags import Flag
 from shapecontour.core.organs import BONE, standard_name
+from shapecontour.core.patient import MIXED_PATIENTS
 from shapecontour.core.structure import Structure
 from shapecontour.distmatch import plan as plans
 from shapecontour.distmatch import storage
@@ -56,6 +58,11 @@ class Model:
     def source(self) -> Source:
         return Source("the model", patient_id=self.patient_id, frame_of_reference=self.frame_of_reference)
 
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        """The reasons to check each of its results."""
+        return (MIXED_PATIENTS,) if any(day.other_patient for day in self.days) else ()
+
     def __repr__(self) -> str:
         return f"<Model of {', '.join(self.names)} from {len(self.days)} scan(s)>"
 
@@ -74,6 +81,7 @@ class Model:
             "planning": {"label": self.planning.label, "fingerprint": self.planning.fingerprint},
             "days": [
                 {"day": number, "label": day.label, "fingerprint": day.fingerprint, "notes": day.notes}
+                | ({"other_patient": True} if day.other_patient else {})
                 for number, day in enumerate(self.days, 1)
             ],
         }

@@ -9,7 +9,8 @@ In `details`:
     frame_of_reference: The planning scan's UID, which a DICOM registration must name.
     settings: The scales, patch depths and intensity windows that give the arrays their meaning.
     planning: The planning scan's label and fingerprint. Its centroids are the array planning/centroids.
-    days: Each one's label, training notes, and a fingerprint hash by which its scan is recognised.
+    days: Each one's label, training notes, and a fingerprint hash by which its scan is recognised. It has
+        other_patient if its patient ID differed.
 
 The arrays:
     reference/values, origin, axes: The first scan in 3 mm voxels, for bone alignment; -2000 outside it.
@@ -97,6 +98,7 @@ def unpacked(
             day["label"],
             day["fingerprint"],
             tuple(day["notes"]),
+            other_patient=day.get("other_patient", False),
             observations=tuple(arrays[f"day{n}/scale{scale}"] for scale in scales),
             **{name: arrays[f"day{n}/{name}"] for name in DAY_ARRAYS},
         )

@@ -80,7 +80,7 @@ def _require_records(details: Mapping[str, Any]) -> None:
         require(len(colour) == 3 and all(isinstance(part, int) and 0 <= part <= 255 for part in colour), "a colour")
     require(len({each["name"] for each in details["structures"]}) == len(details["structures"]), "a repeated name")
     for each in (*details["days"], details.get("planning", {})):
-        require_types(each, label=str, fingerprint=str, notes=list)
+        require_types(each, label=str, fingerprint=str, notes=list, other_patient=bool)
         "".join(each.get("notes", ())).encode()
 
 

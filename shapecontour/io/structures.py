@@ -60,6 +60,11 @@ class StructureFile:
         return self.contours.references if self.contours else frozenset()
 
     @property
+    def sources(self) -> list[Source]:
+        """The file, and the scans that structures in memory were drawn on."""
+        return [self.source, *(structure.scan for structure in self.held if structure.scan)]
+
+    @property
     def flags(self) -> tuple[Flag, ...]:
         """The reasons to check these structures that were written with them."""
         if self.contours:
@@ -130,9 +135,8 @@ def read_structures(
     """
     file = open_structures(path)
     if image:
-        drawn_on = [structure.scan for structure in file.held if structure.scan]
-        check_patient([file.source, *drawn_on, image.source], allow_different_patient)
-        for scan in drawn_on:
+        check_patient([*file.sources, image.source], allow_different_patient)
+        for scan in file.sources:
             if scan.has_other_frame_than(image.source):
                 raise InputError(
                     f"The contours of {file.source.name} were drawn on {scan.name}, which has another frame of "

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shapecontour.core.flags import Flag
-from shapecontour.core.patient import check_patient
 from shapecontour.geometry.source import Source
-from shapecontour.io.images import read_image
 from shapecontour.io.landmarks import Landmarks, read_landmarks
 from shapecontour.io.picking import Labels
 from shapecontour.io.provenance import with_flags
@@ -43,16 +39,6 @@ async def case_of(row: Row) -> dict[str, Any]:
         else:
             case[column] = await scan_of(cell)
     return case
-
-
-def patient_flags(cases: Sequence[Mapping[str, Any]]) -> tuple[Flag, ...]:
-    """Whether the CTs and contours of these cases, as `case_of` gave them, name several patients."""
-    sources = []
-    for case in cases:
-        drawn = open_structures(case["ct_structures"])
-        sources += [read_image(case["ct"], preferred=drawn.references, pixels=False).source, drawn.source]
-        sources += [structure.scan for structure in drawn.held if structure.scan]
-    return check_patient(sources, allow_different=True)
 
 
 async def structures_on(segmentation: Node, volume: Node | None) -> StructureFile:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from shapecontour import course as courses
-from shapecontour.core.patient import DIFFERENT_PATIENT
+from shapecontour.core.patient import was_allowed
 from shapecontour.course import Course, Day
 from shapecontour.course.live import DayDose, LiveDose
 from shapecontour.course.record import UNREVIEWED
 from shapecontour.errors import InputError
 from shapecontour.scene import inputs
+from shapecontour.scene.cases import case_of
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import Work, compute, one_call
 from shapecontour.scene.models import MODEL, file_of
 from shapecontour.scene.nodes import Node, link, linked_node, nodes_of, recall, remember, remove
+from shapecontour.scene.parameters import Cell
 from shapecontour.scene.segmentations import SEGMENTATION, is_fitted, stamp_of, structures_of, volume_of
 from shapecontour.scene.volumes import scan_of, scans_in
 
@@ -40,6 +43,12 @@ class CourseLogic:
         return next((day for day in course.days if _mark(course, day) == mark), None)
 
     @one_call
+    async def new(self, folder: Path | str, ct: Cell, structures: Cell, **options: Any) -> Course:
+        """Start a course from a planning CT and its contours, as nodes or paths. `options` are `course.new`'s."""
+        case = await case_of({"ct": ct, "ct_structures": structures})
+        return await Work(courses.new.steps(folder, case["ct"], case["ct_structures"], **options))
+
+    @one_call
     async def open_day(self, course: Course, number: int) -> OpenDay:
         """A day's scan and contours, with the course's model. A day that is in the scene keeps its corrections."""
         day, daily = course.day(number), self._daily
@@ -52,7 +61,7 @@ class CourseLogic:
         contours = linked_node(volume, CONTOURS)
         if contours is None or (_is_untouched(contours) and recall(contours, CONTOURS) != day.contours_digest):
             remove(contours)
-            allowed = any(flag.code == DIFFERENT_PATIENT for flag in day.flags)
+            allowed = was_allowed(day.flags)
             if course.status(day) == UNREVIEWED:
                 contours = await daily.segment.job(volume, model, allow_different_patient=allowed)
             else:

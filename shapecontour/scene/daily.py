@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from shapecontour import distmatch
-from shapecontour.core.flags import Flag
-from shapecontour.core.patient import DIFFERENT_PATIENT, check_patient
+from shapecontour.core.patient import MIXED_PATIENTS
 from shapecontour.distmatch.rules import FIT
 from shapecontour.errors import InputError, Option, known_as
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.io.picking import Labels
 from shapecontour.io.structures import StructureFile
 from shapecontour.scene import inputs
-from shapecontour.scene.cases import case_of, patient_flags, structures_on
+from shapecontour.scene.cases import case_of, structures_on
 from shapecontour.scene.derived import (
     FIXED,
     FOLLOWING,
@@ -45,13 +44,11 @@ from shapecontour.scene.segmentations import (
     redraw,
     segment_id,
     segment_names,
-    set_flags,
     structures_of,
     volume_of,
 )
 from shapecontour.scene.volumes import scan_of
 
-MIXED_PATIENTS = Flag(DIFFERENT_PATIENT, "The model has learned from scans or contours with different patient IDs.")
 NOT_FOLLOWED = "The margins and the other carried structures have not followed an edit of the fitted ones."
 
 
@@ -95,10 +92,7 @@ class DailyLogic(Logic):
         )
         with known_as("rois", "structures"):
             model = await Work(steps)
-        mixed = await compute(lambda: patient_flags(days)) if allow_different_patient and not population else ()
-        node = await self.models.add(self.scene, model, f"{model.patient_id or 'Daily CT'} model")
-        set_flags(node, [MIXED_PATIENTS] if mixed else [])
-        return node
+        return await self.models.add(self.scene, model, f"{model.patient_id or 'Daily CT'} model")
 
     @one_call
     async def segment(
@@ -111,6 +105,7 @@ class DailyLogic(Logic):
         fitted = await Work(distmatch.segment.steps(image, known, **run))  # type: ignore[arg-type]
         drawing = await compute(lambda: Drawing.of(fitted.structures, image.grid))
         planning = await compute(lambda: planning_record(fitted))
+        # In a scene of format 1, a model's flags are its node's.
         with new_segmentation(ct, f"{ct.GetName()} contours", drawing, [*flags_of(model), *fitted.flags]) as result:
             remember(result, "Planning", planning)
             remember(result, "Names", [structure.name for structure in fitted.structures])
@@ -154,8 +149,6 @@ class DailyLogic(Logic):
         )
         with known_as("allow_flagged", "despite_flags"):
             await self.models.update(model, await Work(steps))
-        if check_patient([known.source, image.source], allow_different=True):
-            set_flags(model, [MIXED_PATIENTS])
 
     @one_call
     async def remove_day(self, model: Node, number: int) -> None:
@@ -262,4 +255,4 @@ def _model_of(result: Node) -> Node:
 def _summary(model: distmatch.Model) -> dict[str, Any]:
     fitted = [[each.name, FIT, each.organ and f"as {each.organ}"] for each in model.structures]
     rules = [*fitted, *([each.structure.name, each.rule, each.how] for each in model.plan)] if model.plan else []
-    return {**model.summary(), "explained": model.learned.explained.tolist(), "rules": rules}
+    return {**model.summary(), "explained": model.learned.explained.tolist(), "rules": rules, "flags": model.flags}

@@ -11,10 +11,11 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from shapecontour.core.flags import as_flags
 from shapecontour.geometry.region import Region
 from shapecontour.linked import CT, MRI
 from shapecontour.scene.jobs import Job, compute
-from shapecontour.scene.models import MODEL, MODEL_ATTRIBUTE, digest_of, file_of
+from shapecontour.scene.models import MODEL, MODEL_ATTRIBUTE, digest_of, file_of, summary_of
 from shapecontour.scene.nodes import Node
 from shapecontour.scene.segmentations import flags_of
 from shapecontour.scene.sketch import Sketch
@@ -64,7 +65,7 @@ class ModelPart(Part):
         super().refresh()
         model = self.parameters.model
         unsaved = [_("Not saved to a model file yet.")] if model and not file_of(model)[1] else []
-        flags = flags_of(model) if model else []
+        flags = as_flags(flags_of(model), summary_of(model).get("flags", ())) if model else ()
         show_text(self.ui.summary, " ".join([self.describe(model), *unsaved, *flags]).strip(), "check" if flags else "")
         self.enable(self.ui.load, "")
         self.enable(self.ui.save, "" if model else _("Train a model first."))

@@ -6,10 +6,42 @@ from driving import TO_RAS, DailyTest, course, nodes, rows_of, text_of
 
 import shapecontour as sc
 from shapecontour.distmatch.demo import write_phantom_day
+from shapecontour.io.volumes import write_volume
 from shapecontour.phantom.dose import phantom_dose
 
 
 class DailyCourse(DailyTest):
+    def test_a_course_is_started_from_the_loaded_plan_and_takes_a_day(self):
+        days, folder, part = course()[0], self.folder / "new course", self.panel.course
+        ct, structures = sc.read_case(*days[0])
+        write_volume((dose := phantom_dose(structures[0].region)).values, dose.grid, self.folder / "dose.nrrd")
+        self.parameters.course_folder, self.ui.courseStep.collapsed = str(folder), False
+        self.settle()
+        self.assertFalse(part.ui.begin.enabled)
+        self.load(days[0][0].parent)
+        part.ui.planDose.currentPath, part.ui.planGoals.currentPath = (
+            str(self.folder / "dose.nrrd"),
+            str(sc.dose.EXAMPLE_GOALS),
+        )
+        part.ui.match.currentText = "Bone"
+        self.press(part.ui.begin)
+        self.assertIn("fill in Fractions", text_of(part.message))
+        part.ui.fractions.value = 20
+        self.press(part.ui.begin)
+        self.assertIn("has started", text_of(part.message))
+        plan = sc.course.read(folder).plan
+        self.assertEqual((plan.fractions, plan.match, plan.series_uid), (20, "bone", ct.source.series_uid))
+        self.assertTrue(plan.contours.endswith(".dcm") and part.ui.starting.isHidden())
+
+        self.load(days[1][0])
+        self.press(part.ui.add)
+        sc.course.new(self.folder / "plain", *days[0], dose, fractions=20, goals=sc.dose.EXAMPLE_GOALS, match="bone")
+        sc.course.add(self.folder / "plain", days[1][0])
+        found, expected = (
+            [each.today.value for each in sc.course.report(at).goals] for at in (folder, self.folder / "plain")
+        )
+        np.testing.assert_allclose(found, expected, atol=0.5)
+
     def test_a_courses_goals_and_isodoses_follow_a_correction_which_is_then_accepted(self):
         days, folder, part = course()[0], self.folder / "course", self.panel.course
         dose = phantom_dose(sc.read_case(*days[0])[1][0].region)
