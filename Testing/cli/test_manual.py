@@ -4,6 +4,9 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +18,11 @@ from shapecontour.io.dicom.rtdose import write_rtdose
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.phantom.course import phantom_day
 from shapecontour.phantom.pair import PhantomPair
+from Testing.dicom_network import LOOPBACK, dcmtk, eventually, reserved_port, rewritten, run_scu, store, storescp
 
 ROOT = Path(__file__).resolve().parents[2]
-TESTED_ELSEWHERE = ("slicer.md", "serve.md")
-"""The first runs inside Slicer. The node of the second runs until it is stopped, and names a clinic's addresses."""
+TESTED_APART = ("slicer.md", "serve.md")
+"""The examples of the first run inside Slicer, and those of the second need a sender and a destination."""
 
 
 def examples(page):
@@ -32,7 +36,7 @@ def examples(page):
 
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PAGES = [page for page in PAGES if page.name not in TESTED_ELSEWHERE and any(examples(page))]
+PAGES = [page for page in PAGES if page.name not in TESTED_APART and any(examples(page))]
 
 
 def write_case(image, structures, folder, contours, patient="P01"):
@@ -76,3 +80,47 @@ def test_every_example_runs(page, clinic, tmp_path, monkeypatch, capsys):
             exec(example, names)
         else:
             assert main(example) == 0, (example, capsys.readouterr())
+
+
+@pytest.mark.skipif(not dcmtk("storescu"), reason="needs DCMTK")
+def test_every_example_of_the_node_runs_on_the_loopback_address(clinic, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pynetdicom")
+    monkeypatch.chdir(tmp_path)
+    serve, listing, release, discard, script = examples(ROOT / "docs" / "serve.md")
+
+    def held(patient):
+        rows = sc.course.node.status("courses")["held"]
+        return next(
+            (row["id"] for row in rows if (row["patient_id"], row["code"]) == (patient, "unknown-patient")), None
+        )
+
+    with reserved_port() as port, reserved_port() as planning, storescp(planning, tmp_path / "planning") as received:
+
+        def local(text):
+            return text.replace("192.0.2.10", LOOPBACK).replace("192.0.2.20:104", f"{LOOPBACK}:{planning}")
+
+        command = [sys.executable, "-m", "shapecontour", *map(local, serve), "--port", str(port)]
+        node = subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(ROOT)})
+        try:
+            eventually(lambda: run_scu("echoscu", port, calling="LINAC1"))
+            assert store(port, "--scan-directories", clinic / "planning", calling="PLANNING")
+            [course] = eventually(lambda: sc.course.node.status("courses")["courses"])
+            for day, patient in (("day1", "mistyped"), ("day2", "stranger")):
+                files = rewritten(sorted((clinic / day).iterdir()), tmp_path / day, PatientID=patient)
+                assert store(port, *files, calling="LINAC1")
+            mistyped, stranger = eventually(lambda: held("mistyped")), eventually(lambda: held("stranger"))
+            assert main(listing) == 0 and mistyped in capsys.readouterr().out
+            assert main([{"ID": mistyped, "COURSE": course["course"]}.get(word, word) for word in release]) == 0
+            assert main([stranger if word == "ID" else word for word in discard]) == 0
+            eventually(lambda: any(received.iterdir()) and not held("stranger"))
+        finally:
+            node.terminate()
+            node.wait()
+        assert len(sc.course.read(course["course"]).days) == 1
+
+        names = {}
+        with ThreadPoolExecutor() as threads:
+            running = threads.submit(exec, local(script).replace("accept=", "port=0, accept="), names)
+            eventually(lambda: "running" in names or running.done())
+            names["running"].stop()
+            running.result()
