@@ -48,6 +48,8 @@ def build_parser() -> argparse.ArgumentParser:
 def launch() -> NoReturn:
     """The whole process. Left alone, the garbage collector spends a tenth of a run on the libraries' own objects."""
     gc.set_threshold(20_000)
+    # Jobs compute on one of OpenBLAS's threads, and starting the others only delays the imports.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     exit_code = main()
     gc.freeze()
     sys.exit(exit_code)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from shapecontour.distmatch.segmenting import DailyContouring
 from shapecontour.distmatch.summary import summarise
 from shapecontour.distmatch.whole_set import DailyResult, Frame, whole_result
 from shapecontour.errors import InputError, public
+from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.geometry.remeshing import even_surface
 from shapecontour.io.cases import Reading
@@ -100,7 +102,7 @@ def segment(
         allow_different_patient: Whether to flag, and not refuse, a patient ID other than the model's.
     """
     require_choice(method, METHODS, "method")
-    model, ct = load_model(model), read_image(ct, series)
+    model, ct = _model_and_scan(model, ct, series)
     if method == "global" and (len(model.days) < 2 or modes < 1):
         raise InputError(
             "The global method needs at least one mode, and so a model of two or more scans.",
@@ -127,6 +129,14 @@ def correct(result: DailyResult, boundary_points: Mapping[str, ArrayLike]) -> St
         if np.size(given):
             points[model.structures.index(found[0])] = np.reshape(np.asarray(given, float), (-1, 3))
     return (yield from _with_plan(segmenting.fit_through(result.fit, points), result.frame))
+
+
+def _model_and_scan(model: Model | str | Path, scan: Scan, series: str | None) -> tuple[Model, Image]:
+    """The model is unpacked on another core while the scan is read."""
+    with ThreadPoolExecutor(1) as thread:
+        loading = thread.submit(load_model, model)
+        image = read_image(scan, series)
+        return loading.result(), image
 
 
 def _with_plan(fitting: Steps[DailyContouring], frame: Frame | None = None) -> Steps[DailyResult]:
@@ -183,7 +193,7 @@ def segment_files(
     `picture` is a PNG file of the contours on three cuts, and `transform` a file for the day's deformation.
     Outputs that cannot be written are refused before the fit.
     """
-    loaded, ct = load_model(model), read_image(image, series)
+    loaded, ct = _model_and_scan(model, image, series)
     check_structures_output(Path(out), ct)
     if transform:
         check_transform_output(Path(transform), ct.source, loaded.source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from shapecontour.core.organs import PROSTATE, plain, standard_name
 from shapecontour.core.patient import check_patient
 from shapecontour.core.structure import Structure
+from shapecontour.core.threads import computed_ahead
 from shapecontour.errors import InputError, public
 from shapecontour.geometry.contours import Contours, bounding_points, plane_directions
 from shapecontour.geometry.grid import Grid
@@ -104,22 +105,8 @@ def compare_structures(
         side = 0 if is_unnamed(results) else 1
         cause = f"{where[0]} and {where[1]} have no structure name in common. Look at {where[side]}."
         raise not_found(cause, (results, references)[side], results[0].name if side and results else PROSTATE.name)
-    scores, notes = [], []
-    for name, (result, reference) in pairs.items():
-        regions = [region for region in (reference.region, result.region) if not region.is_empty]
-        if not regions:
-            raise InputError(f"{name} is empty in both {where[0]} and {where[1]}.", "Pick another structure.")
-        points = np.concatenate([bounding_points(region) for region in regions])
-        voxels = grid.crop(grid.box_around(points)) if grid else _own_grid(regions, points, name)
-        measured = agreement(result.region, reference.region, voxels, tolerance) if min(voxels.shape) else None
-        if not measured or not (measured.volume_cc or measured.reference_volume_cc):
-            raise InputError(f"{name} covers no voxel of the image.", "Choose the scan that it was drawn on.")
-        if grid and measured.volume_cc + measured.reference_volume_cc < 0.95 * sum(r.volume_cc for r in regions):
-            notes.append(f"{name}: only the part that the image's voxels cover was compared.")
-        if reference.is_unedited:
-            notes.append(f"{name}: the reference is an unedited result of ShapeContour, so this is not accuracy.")
-        scores.append(Score(name, result, reference, measured))
-        notes += [*result.notes, *reference.notes]
+    scores = list(computed_ahead(lambda name: _score(name, *pairs[name], grid, tolerance, where), pairs))
+    notes = [note for score in scores for note in _notes_on(score, is_on_image=grid is not None)]
     used = {structure for pair in pairs.values() for structure in pair}
     left = [tuple(s.name for s in side if s not in used and not s.region.is_empty) for side in (results, references)]
     return Comparison(tuple(scores), left[0], left[1], tuple(dict.fromkeys(notes)))
@@ -162,6 +149,29 @@ def compare_files(
             results = _as_one_structure(result, results, references, rois, notes)
     comparison = compare_structures(results, references, image.grid if image else None, rois, tolerance, where)
     return replace(comparison, notes=(*notes, *comparison.notes))
+
+
+def _score(
+    name: str, result: Structure, reference: Structure, grid: Grid | None, tolerance: float, where: tuple[str, str]
+) -> Score:
+    regions = [region for region in (reference.region, result.region) if not region.is_empty]
+    if not regions:
+        raise InputError(f"{name} is empty in both {where[0]} and {where[1]}.", "Pick another structure.")
+    points = np.concatenate([bounding_points(region) for region in regions])
+    voxels = grid.crop(grid.box_around(points)) if grid else _own_grid(regions, points, name)
+    measured = agreement(result.region, reference.region, voxels, tolerance) if min(voxels.shape) else None
+    if not measured or not (measured.volume_cc or measured.reference_volume_cc):
+        raise InputError(f"{name} covers no voxel of the image.", "Choose the scan that it was drawn on.")
+    return Score(name, result, reference, measured)
+
+
+def _notes_on(score: Score, is_on_image: bool) -> Iterator[str]:
+    measured_cc = score.agreement.volume_cc + score.agreement.reference_volume_cc
+    if is_on_image and measured_cc < 0.95 * (score.result.volume_cc + score.reference.volume_cc):
+        yield f"{score.name}: only the part that the image's voxels cover was compared."
+    if score.reference.is_unedited:
+        yield f"{score.name}: the reference is an unedited result of ShapeContour, so this is not accuracy."
+    yield from (*score.result.notes, *score.reference.notes)
 
 
 def _as_one_structure(
