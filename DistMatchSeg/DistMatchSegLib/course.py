@@ -220,7 +220,9 @@ class CoursePart(Part):
         missed = sum(today.met is False for _goal, _planned, today in dose.goals)
         about = _("As if every fraction were like today. Thin curves are the plan. Isodose lines: {lines}.")
         missing = _(" Goals missed today, marked with !: {count}.").format(count=missed) if missed else ""
-        show_text(self.ui.about, about.format(lines=lines) + missing, "check" if missed else "")
+        if absent := dict.fromkeys(goal.structure for goal, *_both in dose.goals if goal.structure not in dose.today):
+            missing += _(" Not checked, since no structure has that name: {names}.").format(names=", ".join(absent))
+        show_text(self.ui.about, about.format(lines=lines) + missing, "check" if missing else "")
         self.ui.figures.visible = self.ui.figures.enabled = True
         self.panel.refresh_soon()
 

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from shapecontour.core.organs import BLADDER, BONE, Organ
+from shapecontour.core.threads import computed_ahead
 from shapecontour.distmatch.bone import Reference
 from shapecontour.distmatch.motion import Motion
-from shapecontour.distmatch.patches import SCALES, Patches, patch_points
+from shapecontour.distmatch.patches import SCALES, Patches, Scale, patch_points
 from shapecontour.geometry.contacts import lasting_contacts, shares_inside
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh
@@ -82,15 +83,16 @@ def build_template(meshes: Sequence[Mesh], named: Sequence[Organ], reference: Re
     def modes_at(points: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
         return _as_stored(motion.covariance(points, owners, anchors, anchor_owners) @ to_modes[:, :count])
 
-    patches = []
-    for scale in SCALES:
+    def patches_at(scale: Scale) -> Patches:
         sites, normals, owners, on_surface = _sites(meshes, scale.site_spacing, reference)
         points = patch_points(sites, normals, scale)
         inside = np.stack([mask.smoothed(scale.blur).sample(np.moveaxis(points.mean(1), 0, -1)) for mask in masks], -1)
-        patches.append(Patches(points, modes_at(sites, owners, scale.modes), owners, on_surface, _as_stored(inside)))
-    vertex_modes = [
-        modes_at(mesh.vertices, np.full(len(mesh.vertices), n), SCALES[-1].modes) for n, mesh in enumerate(meshes)
-    ]
+        return Patches(points, modes_at(sites, owners, scale.modes), owners, on_surface, _as_stored(inside))
+
+    def modes_of(index: int) -> np.ndarray:
+        return modes_at(meshes[index].vertices, np.full(len(meshes[index].vertices), index), SCALES[-1].modes)
+
+    patches, vertex_modes = list(computed_ahead(patches_at, SCALES)), list(computed_ahead(modes_of, range(len(meshes))))
     fillings = _fillings(motion, patches[-1])
     return Template(tuple(meshes), organs, np.concatenate(vertex_modes), tuple(patches), fillings)
 

@@ -30,7 +30,7 @@ from shapecontour.io.picking import Labels
 from shapecontour.io.provenance import is_unmarked_batch_result, with_flags
 from shapecontour.io.segnrrd import read_segments, segment_flags, segment_numbers, write_segments
 from shapecontour.io.text import require_file
-from shapecontour.io.volumes import fields_of, read_volume, write_volume
+from shapecontour.io.volumes import fields_of, header_fields, read_volume, write_volume
 from shapecontour.io.zones import without_zoned_gland
 
 RTSTRUCT, SEGMENTATION, LABEL_MAP = "RTSTRUCT", "segmentation", "label map"
@@ -251,6 +251,8 @@ def write_structures(
 
 def _is_scan_or_field(path: Path) -> bool:
     """Structures know their own scan's files, but not those of the other scans and the transform of their job."""
+    if output_format(path) == SEGMENTATION and segment_numbers(header_fields(path)):
+        return False
     try:
         old = read_volume(path)[0]
     except InputError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,15 @@ def read_volume(path: Path, wanted: str = "a 3D image") -> tuple[Image, dict[str
         ) from error
     require_plausible_grid(grid, path)
     return Image(values, grid, source), fields
+
+
+def header_fields(path: Path) -> dict[str, str]:
+    """Without reading any voxels. A file that ITK cannot open has none."""
+    reader = sitk.ImageFileReader()
+    with suppress(RuntimeError, OSError), readable(path) as opened:
+        reader.SetFileName(str(opened))
+        reader.ReadImageInformation()
+    return fields_of(reader)
 
 
 def fields_of(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:

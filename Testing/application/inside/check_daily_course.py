@@ -33,14 +33,17 @@ class DailyCourse(DailyTest):
         self.assertEqual((plan.fractions, plan.match, plan.series_uid), (20, "bone", ct.source.series_uid))
         self.assertTrue(plan.contours.endswith(".dcm") and part.ui.starting.isHidden())
 
+        with (folder / "goals.csv").open("a") as goals:
+            goals.write("\nUrethra,Max[Gy],<= 62\n")
         self.load(days[1][0])
         self.press(part.ui.add)
+        self.assertIn("no structure has that name: Urethra", text_of(part.ui.about))
         sc.course.new(self.folder / "plain", *days[0], dose, fractions=20, goals=sc.dose.EXAMPLE_GOALS, match="bone")
         sc.course.add(self.folder / "plain", days[1][0])
         found, expected = (
             [each.today.value for each in sc.course.report(at).goals] for at in (folder, self.folder / "plain")
         )
-        np.testing.assert_allclose(found, expected, atol=0.5)
+        np.testing.assert_allclose(found[:-1], expected, atol=0.5)
 
     def test_a_courses_goals_and_isodoses_follow_a_correction_which_is_then_accepted(self):
         days, folder, part = course()[0], self.folder / "course", self.panel.course
