@@ -289,6 +289,7 @@ set(MODULE_PYTHON_SCRIPTS
   study/workers.py
   unet/__init__.py
   unet/augmentation.py
+  unet/loss.py
   unet/network.py
   unet/optimiser.py
   unet/prediction.py

@@ -9,7 +9,6 @@ from shapecontour import linked
 from shapecontour.core.progress import run_steps
 from shapecontour.io.cohort import CohortRow
 from shapecontour.phantom.pair import PhantomPair
-from shapecontour.unet.network import with_outputs
 from shapecontour.unet.training import learn_networks
 from Testing.benchmarks.common import DATA
 
@@ -17,8 +16,8 @@ FOLDS = 5
 PHANTOM_SEED = 1000
 # The shipped model is trained once, so it can take longer than a user's own.
 THOROUGH = linked.Recipe(close_up_widths=(16, 32, 48, 64), close_up_steps=8000)
-WITH_ZONES = linked.Recipe(search_steps=0, close_up_steps=0, zone_steps=6000, pace=0.5)
-QUICK = replace(THOROUGH, search_steps=800, close_up_steps=0, zone_steps=2200)
+WITH_ZONES = linked.Recipe(search_steps=0, close_up_steps=0, zone_steps=8000)
+QUICK = replace(THOROUGH, search_steps=800, close_up_steps=2200, zone_steps=1200)
 
 
 @cache
@@ -56,16 +55,17 @@ def fold_model(fold, work, is_thorough=False):
 def trained(cases, learn):
     """One phantom is among the scans, so that the demo's cartoon anatomy is not foreign to the model."""
     phantom = PhantomPair(PHANTOM_SEED)
-    cases = [*cases, linked.LinkedCase("phantom", phantom.mri, phantom.mri_gland)]
-    zoned = [(case.mri, case.mri_gland.region, case.transition_zone and case.transition_zone.region) for case in cases]
+    cases = [
+        *cases,
+        linked.LinkedCase("phantom", phantom.mri, phantom.mri_gland, transition_zone=phantom.mri_transition_zone),
+    ]
+    zoned = [(case.mri, case.mri_gland.region, case.transition_zone.region) for case in cases]
     model = linked.train([*cases, *outlines()], "mri", appearance="shipped")
     return replace(model, networks=learn(zoned), borrowed_appearance=False)
 
 
 def quickly(zoned):
-    """One briefly trained network serves for both the gland and its zones."""
-    networks = run_steps(learn_networks(zoned, QUICK))
-    return replace(networks, close_up=with_outputs(networks.zones, 1))
+    return run_steps(learn_networks(zoned, QUICK))
 
 
 def thoroughly(zoned):

@@ -3,13 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.special import expit
 
 from shapecontour import linked
 from shapecontour.core.progress import run_steps
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.measures import dice
-from shapecontour.unet import network, views
+from shapecontour.unet import loss, network, views
 from shapecontour.unet.training import learn_networks
 
 
@@ -37,6 +38,26 @@ def test_every_gradient_agrees_with_finite_differences():
         moved = network.ForwardPass(weights | {name: array + 1e-8 * nudge}, features).log_odds
         expected = ((moved - run.log_odds) * slope).sum() / 1e-8
         assert (gradients[name] * nudge).sum() == pytest.approx(expected, rel=1e-3, abs=1e-4), name
+
+
+def test_the_gradient_of_the_loss_with_zones_agrees_with_finite_differences():
+    rng = np.random.default_rng(0)
+    log_odds, nudge = rng.normal(size=(2, 3, 8, 8, 2))
+    answers, known = rng.random((2, 3, 8, 8, 2))
+
+    def value(at):
+        found = expit(at)
+        total = -(known * (answers * np.log(found) + (1 - answers) * np.log(1 - found))).sum(-1).mean()
+        for share in (lambda p: p[..., 0] * p[..., 1], lambda p: p[..., 0] * (1 - p[..., 1])):
+            own, wanted, weights = share(found), share(answers), known[..., 0]
+            overlap, size = (2 * weights * own * wanted).sum(), (weights * (own**2 + wanted**2)).sum()
+            total += loss.DICE_WEIGHT * (
+                1 - (overlap + loss.DICE_SMOOTHING_VOXELS) / (size + loss.DICE_SMOOTHING_VOXELS)
+            )
+        return total
+
+    expected = (value(log_odds + 1e-6 * nudge) - value(log_odds - 1e-6 * nudge)) / 2e-6
+    assert (loss.loss_gradient(log_odds, answers, known) * nudge).sum() == pytest.approx(expected, rel=1e-5)
 
 
 def test_learning_finds_an_unseen_gland_and_repeats_exactly(cases, patient):

@@ -115,9 +115,11 @@ def test_new_networks_have_zones_only_if_they_learned_them(cases, phantom):
 
 def test_a_large_cohort_adapts_the_shipped_networks_and_keeps_their_zones(cases, patient, zoned, shipped, monkeypatch):
     monkeypatch.setattr(linked.training, "FEWEST_SCANS_TO_ADAPT", 3)
-    model = linked.train(cases[:3], "mri", recipe=linked.Recipe(search_steps=5, close_up_steps=10, pace=0.2))
+    model = linked.train(
+        cases[:3], "mri", recipe=linked.Recipe(search_steps=5, close_up_steps=10, zone_steps=10, pace=0.2)
+    )
     assert not model.borrowed_appearance
     assert not np.array_equal(model.networks.close_up["head"], shipped.networks.close_up["head"])
-    assert np.array_equal(model.networks.zones["head"], shipped.networks.zones["head"])
+    assert not np.array_equal(model.networks.zones["head"], shipped.networks.zones["head"])
     adapted = linked.segment(patient.mri, model=model, zones=True)
     assert all(dice(adapted.to_numpy(name), zoned.on_mri.to_numpy(name)) > 0.8 for name in NAMES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -60,10 +60,10 @@ class AtGland:
 
 
 def located(mri: Image) -> Steps[Region | None]:
-    """The gland as the shipped networks see it, if they do."""
+    """The gland as the shipped networks see it, if they do. A fusion has no need of their finest detail."""
     if not fits_networks(mri.grid):
         return None
-    prediction = yield from predict(shipped_networks(), mri, None)
+    prediction = yield from predict(replace(shipped_networks(), zones=None), mri, None)
     odds = prediction.log_odds.values
     found = largest_part(odds > 0)
     if not prediction.shows_gland(found):

@@ -42,11 +42,9 @@ class GlandFit:
     """What the networks made of the scan, if it is an MRI."""
 
 
-def fit_mri(
-    model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None, zones: bool = False
-) -> Steps[GlandFit]:
+def fit_mri(model: LinkedModel, mri: Image, method: str, centre: np.ndarray | None) -> Steps[GlandFit]:
     assert model.networks
-    prediction = yield from portion(predict(model.networks, mri, centre, zones), 0.0, 0.6)
+    prediction = yield from portion(predict(model.networks, mri, centre), 0.0, 0.6)
     log_odds = prediction.log_odds
     found = largest_part(log_odds.values > 0)
     if centre is None or method == "learned":

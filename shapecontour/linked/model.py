@@ -16,6 +16,7 @@ The arrays:
     explained: Each mode's share of the variance.
     densities/template, edges, log_ratio: Standard percentiles (MRI only), bin edges, and the log odds of each cell.
     search/*, close_up/*, zones/*: Kernels as (taps..., in, out), each with its .bias, in half precision.
+    zones_framing: The pixels and gland widths across the view of zones/*. Without it, they are the close-up's.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ from shapecontour.linked.pose import Pose
 from shapecontour.linked.shapes import CT, MRI, WEIGHT_LIMIT, Shape, ShapeBasis, ShapeModel
 from shapecontour.linked.validation import require_sound
 from shapecontour.unet.network import Networks
-from shapecontour.unet.storage import SHIPPED_MODEL, arrays_under, networks_in
+from shapecontour.unet.storage import SHIPPED_MODEL, arrays_of, arrays_under, networks_in
 
 METHOD = "lssm"
 MODALITIES = {"fused": (MRI, CT), "expert": (MRI, CT), "ct": (CT,), "mri": (MRI,)}
@@ -123,8 +124,7 @@ class LinkedModel:
                 f"{name}/origin": basis.grid.origin,
                 f"{name}/axes": basis.grid.axes,
             }
-        for role, weights in vars(self.networks).items() if self.networks else ():
-            arrays |= {f"{role}/{name}": array.astype(np.float16) for name, array in (weights or {}).items()}
+        arrays |= arrays_of(self.networks) if self.networks else {}
         details = self.summary() | {"size_slope": self.shapes.size_slope, "offset_mm": densities.offset_mm}
         write_model_file(ModelFile(METHOD, details, arrays), Path(path), overwrite)
 

@@ -98,7 +98,7 @@ def from_mri(
     flags: Sequence[Flag],
     zones: bool,
 ) -> Steps[Segmentation]:
-    fitting = relayed(fit_mri(model, mri, method, centre, zones), partial(_with_ct, placement))
+    fitting = relayed(fit_mri(model, mri, method, centre), partial(_with_ct, placement))
     fit = yield from portion(fitting, 0.0, 0.4 if placement else 0.95)
     outcome = Outcome(fit, mri, placement.ct if placement else None, placement, tuple(flags), with_zones=zones)
     if placement:

@@ -12,11 +12,12 @@ from shapecontour.io.model_layout import Layout, require, require_grid, require_
 from shapecontour.linked.intensity import PERCENTILES
 from shapecontour.linked.shapes import CT, FARTHEST_MM, MRI
 from shapecontour.unet import views
-from shapecontour.unet.network import POOLS, initial_weights, with_outputs
-from shapecontour.unet.storage import arrays_under, roles_in
+from shapecontour.unet.network import CLOSE_UP, POOLS, initial_weights, with_outputs
+from shapecontour.unet.storage import FRAMING, arrays_under, roles_in
 
 LAYOUTS = {
     "explained": Layout("mode", 0, 1.001),
+    FRAMING: Layout("2"),
     "densities/edges": Layout("edge"),
     "densities/log_ratio": Layout("bin bin bin bin bin", -100, 100),
     "densities/template": Layout(str(len(PERCENTILES))),
@@ -40,6 +41,8 @@ def require_sound(details: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
             require_grid(grid, 0.5, 10)
             require(np.abs(grid.centre).max() < 1, "the template is off centre")
             require(mean.min() < mean[0, 0, 0] > 0, "the mean is no solid")
+    pixels, widths = arrays.get(FRAMING, CLOSE_UP)
+    require(16 <= pixels <= 256 and 1 <= widths <= 4, "the framing")
     for role in roles_in(arrays) if f"{MRI}/mean" in arrays else ():
         _require_network(arrays_under(role, arrays), 2 if role == "zones" else 1)
 

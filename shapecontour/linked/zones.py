@@ -18,6 +18,7 @@ from shapecontour.geometry.measures import expected_dice
 from shapecontour.geometry.mesh import Mesh
 from shapecontour.geometry.partition import Part, continued
 from shapecontour.linked.model import LinkedModel
+from shapecontour.unet.loss import zone_shares
 from shapecontour.unet.prediction import Prediction
 
 # The network has learned nothing of the zones where it is sure that there is no gland.
@@ -37,14 +38,15 @@ def require_zones_from(model: LinkedModel) -> None:
 def peripheral_log_odds(prediction: Prediction) -> Image:
     """Negative in the transition zone, without islands, and continued past the gland for a contour that is bent."""
     assert prediction.transition is not None
-    gland = prediction.log_odds.values
-    odds = continued(-prediction.transition, gland >= min(LEAST_GLAND_LOG_ODDS, gland.max()), prediction.grid.spacing)
+    grid = prediction.transition.grid
+    gland = prediction.log_odds.resampled(grid).values
+    odds = continued(-prediction.transition.values, gland >= min(LEAST_GLAND_LOG_ODDS, gland.max()), grid.spacing)
     for sign in (1, -1):
         labels, count = ndimage.label(sign * odds > 0, np.ones((3, 3, 3)))
         sizes = np.bincount(labels[gland > 0], minlength=count + 1)
         sizes[0] = 0
         odds = np.where((labels > 0) & (sizes < SMALLEST_ISLAND_SHARE * sizes.max())[labels], -odds, odds)
-    return Image(odds, prediction.grid)
+    return Image(odds, grid)
 
 
 def zones_of(gland: Structure, divider: Mesh) -> tuple[Structure, ...]:
@@ -57,8 +59,8 @@ def zones_of(gland: Structure, divider: Mesh) -> tuple[Structure, ...]:
 
 def zone_flags(prediction: Prediction, zones: tuple[Structure, ...]) -> Iterator[Flag]:
     assert prediction.transition is not None
-    gland, transition = expit(prediction.views).mean(0), expit(prediction.transition)
-    for zone, probability in zip(zones, (gland * (1 - transition), gland * transition), strict=True):
+    outputs = expit(prediction.views).mean(0), expit(prediction.transition.resampled(prediction.grid).values)
+    for zone, probability in zip(zones, zone_shares(np.stack(outputs, -1)), strict=True):
         if expected_dice(zone.region.mask(prediction.grid), probability) < LEAST_EXPECTED_DICE:
             sentence = f"{zone.name} is thin, or its border is unclear on the MRI. Check it on every slice."
             yield Flag("zone-unclear", sentence, zone.name)

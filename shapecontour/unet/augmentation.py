@@ -14,12 +14,16 @@ from shapecontour.geometry.levelset import distance_map
 from shapecontour.geometry.partition import continued
 from shapecontour.geometry.region import Region
 from shapecontour.unet import views
+from shapecontour.unet.network import CLOSE_UP, Framing
 from shapecontour.unet.views import Extent
 
 SEARCH_SHAPE = (16, 48, 48)
 CLOSE_UP_SLICES = 20
 FAR_MM = 4.0
 SURROUNDINGS_MM = 150.0
+TIGHT_SLACK = 0.6
+"""A tighter framing is set by the close-up's result, and so misses by only this share of what the close-up's may."""
+SWELLING_CHANCE, SWELLING_RANGE, SWELLING_RADIUS = 0.6, (-0.3, 0.45), 0.33
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +38,11 @@ class Example:
     brightness: float
     zone_distance: np.ndarray | None = None
     """The signed distance to the border between the zones, which is negative in the transition zone."""
+    framing: Framing = CLOSE_UP
 
     @classmethod
-    def of(cls, mri: Image, outline: Region, transition: Region | None = None) -> Example:
-        scan = views.prepared(mri)
+    def of(cls, mri: Image, outline: Region, transition: Region | None = None, framing: Framing = CLOSE_UP) -> Example:
+        scan = views.prepared(mri, framing.zoom)
         scan = scan.crop(scan.grid.box_around(outline.centroid, SURROUNDINGS_MM))
         mask = outline.mask(scan.grid)
         box = scan.grid.box_around(outline.surface().vertices, FAR_MM)
@@ -50,7 +55,7 @@ class Example:
         gland = Extent.of(mask, scan.grid)
         _, row, column = scan.grid.to_indices(gland.centre)
         back = (np.nonzero(mask[:, :, round(column)])[1].max(initial=round(row)) - row) * scan.grid.spacing[1]
-        return cls(scan, distance, gland, back, float(scan.values[mask].mean()), zone_distance)
+        return cls(scan, distance, gland, back, float(scan.values[mask].mean()), zone_distance, framing)
 
     def downsample(self, spacing: np.ndarray) -> Example:
         distance = self.scan.with_values(self.distance).downsample(spacing, excess=0.01).values
@@ -76,12 +81,14 @@ class Sample:
 
 
 def close_up_sample(example: Example, rng: np.random.Generator) -> Sample:
-    gland = example.gland
-    shift = rng.normal(0, [5.5, 0.055 * gland.width, 0.045 * gland.width]) @ example.scan.grid.directions
+    gland, slack = example.gland, 1.0 if example.framing == CLOSE_UP else TIGHT_SLACK
+    shift = slack * rng.normal(0, [5.5, 0.055 * gland.width, 0.045 * gland.width]) @ example.scan.grid.directions
     if rng.random() < 0.06:
         shift *= (5, 14, 18)  # The network must also learn to say that there is no gland.
-    guess = replace(gland, centre=gland.centre + shift, width=gland.width * np.exp(rng.normal(0, 0.09)))
-    grid = views.close_up_grid(example.scan.grid, guess, CLOSE_UP_SLICES)
+    guess = replace(
+        gland, centre=gland.centre + shift, width=gland.width * np.exp(rng.normal(0, 0.09 * np.sqrt(slack)))
+    )
+    grid = views.close_up_grid(example.scan.grid, guess, example.framing, CLOSE_UP_SLICES)
     return _sample(example, grid, rng, keeps_slices=rng.random() < 0.6, edge_mm=0.35 * grid.spacing[1])
 
 
@@ -109,6 +116,8 @@ def _sample(
     start = (scan.grid.directions @ (grid.origin - gland.centre)).tolist()
     lines = [first + step * np.arange(size) for first, step, size in zip(start, grid.spacing, grid.shape, strict=True)]
     up, back, left = _deformed(np.ix_(*(line.astype(np.float32) for line in lines)), gland, keeps_slices, rng)
+    if example.zone_distance is not None:
+        back, left = _with_other_zones(up, back, left, gland, rng)
     gain: np.ndarray | float = 1.0
     balloon = None
     if rng.random() < 0.3:
@@ -148,10 +157,10 @@ def _sample(
     if crops and rng.random() < 0.25:
         # A wide scan shows the air around the patient.
         values *= np.hypot(back, 0.6 * left) < rng.uniform(70, 120)
-    values = _rescanned(values, gain, rng)
+    values = _rescanned(values, gain, example.framing.zoom, rng)
     # Past the slab, only a gland that was cut off is unknown.
     known = _pooled(seen.astype(np.float32)) * np.maximum(_pooled(in_scan.astype(np.float32)), distance > 0.9 * FAR_MM)
-    features = views.features(values, seen)
+    features = views.features(values, seen, example.framing.zoom)
     if transition is None:
         return Sample(features, inside[..., None], known[..., None])
     return Sample(features, np.stack([inside, transition], -1), np.stack([known, known * inside], -1))
@@ -177,6 +186,19 @@ def _deformed(
         stretch, tilt = rng.normal(0, [0.14, 0.14]).tolist()
         up = up * (1 + stretch) + tilt * back + 1.5 * _field(shape, 4, rng)
     return up, back, left
+
+
+def _with_other_zones(
+    up: np.ndarray, back: np.ndarray, left: np.ndarray, gland: Extent, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The transition zone swells and presses the peripheral zone thin, or shrinks. Its border also ripples."""
+    if rng.random() < SWELLING_CHANCE:
+        behind = back + 0.12 * gland.width
+        squares = ((up / gland.height) ** 2 / 2 + (behind**2 + left**2) / gland.width**2) / SWELLING_RADIUS**2
+        swelling = float(rng.uniform(*SWELLING_RANGE)) * np.exp(-(squares**2) / 2)
+        back, left = back - swelling * behind, left - swelling * left
+    back, left = (part + 0.015 * gland.width * _field(part.shape, 10, rng) for part in (back, left))
+    return back, left
 
 
 def _with_endorectal_coil(
@@ -212,17 +234,24 @@ def _with_full_bladder(
     return values + np.clip(np.minimum(depth / 2, distance), 0, 1) * (example.brightness * tissue - values)
 
 
-def _rescanned(values: np.ndarray, gain: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:
-    """Other tissue contrast, shading, resolution and noise."""
+def _rescanned(values: np.ndarray, gain: np.ndarray | float, zoom: float, rng: np.random.Generator) -> np.ndarray:
+    """Other tissue contrast, shading, resolution and noise.
+
+    Pixels that are finer than the close-up's also show a scanner's edge enhancement, and the grain of its noise.
+    """
     values = np.maximum(values, 1e-3)
     exponent, ripple, phase = rng.normal([0, 0, 0], [0.25, 0.1, 3]).tolist()
     logarithm = np.log(values)
     logarithm = float(np.exp(exponent)) * (logarithm + ripple * np.sin(3 * logarithm + phase))
     values = np.exp(logarithm + rng.uniform(0, 0.35) * _field(values.shape, 4, rng)) * gain
     if rng.random() < 0.4:
-        blur = rng.uniform(0.3, 1.0)
+        blur = rng.uniform(0.3, zoom)
         values = ndimage.gaussian_filter(values, (rng.choice([0, 0.5], p=[0.7, 0.3]), blur, blur), truncate=2.5)
+    elif zoom > 1 and rng.random() < 0.25:
+        values = values + rng.uniform(0.3, 1.2) * (values - ndimage.gaussian_filter(values, (0, 1, 1), truncate=2))
     noise = rng.random(values.shape, np.float32) - 0.5
+    if zoom > 1 and rng.random() < 0.5:
+        noise = 2 * ndimage.gaussian_filter(noise, (0, 0.7, 0.7), truncate=2)
     return np.abs(values + noise * (0.7 * rng.random() ** 2 * float(values.mean())))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,12 +21,28 @@ CHUNK_ROWS = 1024
 GLAND, TRANSITION = 0, 1
 
 
+class Framing(NamedTuple):
+    """A square of so many `pixels`, which spans so many `widths` of the gland."""
+
+    pixels: int
+    widths: float
+
+    @property
+    def zoom(self) -> float:
+        """How many times finer its pixels are than the close-up's."""
+        return self.pixels / self.widths / (CLOSE_UP.pixels / CLOSE_UP.widths)
+
+
+CLOSE_UP, DETAIL = Framing(80, 1.75), Framing(96, 1.4)
+
+
 @dataclass(frozen=True, eq=False)
 class Networks:
     search: Weights
     close_up: Weights
     zones: Weights | None = None
-    """A second close-up network, with both outputs. Only its zones are used, so the gland is the same without them."""
+    """A second close-up network, with both outputs. The gland is the mean of the two."""
+    zones_framing: Framing = DETAIL
 
 
 def initial_weights(channels: int, widths: Sequence[int], rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The learned appearance: one network finds the gland, and another gives the odds of "inside" around it."""
+"""The learned appearance: one network finds the gland, and the others give the odds of "inside" around it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.masks import largest_part
 from shapecontour.unet import views
-from shapecontour.unet.network import GLAND, TRANSITION, ForwardPass, Networks, Weights
+from shapecontour.unet.network import CLOSE_UP, GLAND, TRANSITION, ForwardPass, Framing, Networks, Weights
 from shapecontour.unet.views import Extent
 
 FIELD_OF_VIEW_MM = (20.0, 1200.0)
@@ -43,8 +43,8 @@ class Prediction:
     grid: Grid
     reversal: float
     """How much more confident the close-up is of the gland with front and back exchanged. Normally it is negative."""
-    transition: np.ndarray | None
-    """The log odds of "in the transition zone, if in the gland", if the zones were asked for."""
+    transition: Image | None
+    """The log odds of "in the transition zone, if in the gland", on a finer grid, if a network gives those."""
 
     @property
     def log_odds(self) -> Image:
@@ -63,8 +63,8 @@ def fits_networks(scan: Grid) -> bool:
     )
 
 
-def predict(networks: Networks, mri: Image, centre: np.ndarray | None, zones: bool = False) -> Steps[Prediction]:
-    """Find the gland, near `centre` if one is given, and run the close-up network on it."""
+def predict(networks: Networks, mri: Image, centre: np.ndarray | None) -> Steps[Prediction]:
+    """Find the gland, near `centre` if one is given, and run the close-up networks on it."""
     yield Progress("Finding the gland", 0.0)
     scan = views.without_padding(views.prepared(mri))
     coarse = scan.downsample(views.SEARCH_SPACING, excess=0.01)
@@ -79,36 +79,56 @@ def predict(networks: Networks, mri: Image, centre: np.ndarray | None, zones: bo
         scored.append((confidence * expit(search.sample(gland.centre)) * _symmetry(coarse, gland.centre), gland))
     _, gland = max(scored, key=lambda pair: pair[0])
 
-    grid = views.output_grid(views.close_up_grid(scan.grid, gland))
-    grid = grid.crop(views.shared_box(grid, scan.grid))
-    outputs, transitions = [], []
-    for done, (zoom, shift) in enumerate(VIEWS):
-        yield Progress("Looking at the gland's edge", 0.5 + 0.5 * done / len(VIEWS))
-        view = views.close_up_grid(scan.grid, replace(gland, width=zoom * gland.width))
-        view = replace(view, origin=view.origin + shift * view.axes[0])
-        answers = _log_odds(networks.close_up, scan, view, MIRRORED if done else (*MIRRORED, BACK_TO_FRONT))
-        plain, mirrored, *back_to_front = (
-            Image(answer[GLAND], views.output_grid(view)).resampled(grid).values for answer in answers
-        )
-        outputs += [plain, mirrored]
-        if zones and networks.zones:
-            transition = _log_odds(networks.zones, scan, view)[:, TRANSITION].mean(0)
-            transitions.append(Image(transition, views.output_grid(view)).resampled(grid).values)
-        if back_to_front:
-            reversal = _confidence(back_to_front[0]) - _confidence(plain)
+    yield Progress("Looking at the gland's edge", 0.5)
+    grid = _answered_grid(scan.grid, gland, CLOSE_UP)
+    outputs = [each[GLAND].resampled(grid).values for each in _in_views(networks.close_up, scan, gland, CLOSE_UP)]
+    [reversed_] = _in_views(networks.close_up, scan, gland, CLOSE_UP, VIEWS[:1], [BACK_TO_FRONT])
+    reversal, transition = _confidence(reversed_[GLAND].resampled(grid).values) - _confidence(outputs[0]), None
+    if networks.zones:
+        yield Progress("Looking at the finer detail", 0.7)
+        framing = networks.zones_framing
+        sharp = views.without_padding(views.prepared(mri, framing.zoom))
+        detailed, fine = _in_views(networks.zones, sharp, gland, framing), _answered_grid(sharp.grid, gland, framing)
+        transition = Image(np.mean([each[TRANSITION].resampled(fine).values for each in detailed], 0), fine)
+        inner = [each[GLAND].resampled(grid, outside=np.nan).values for each in detailed]
+        outputs += [np.where(np.isnan(own), wider, own) for own, wider in zip(inner, outputs, strict=True)]
     inside = np.array(outputs)
     inside = np.where(_bladder(Image(inside.mean(0), grid), gland.centre), -np.abs(inside), inside)
-    transition = np.mean(transitions, 0) if transitions else None
     return Prediction(inside, search.resampled(grid).values, grid, reversal, transition)
 
 
-def _log_odds(weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED) -> np.ndarray:
+def _answered_grid(scan: Grid, gland: Extent, framing: Framing) -> Grid:
+    grid = views.output_grid(views.close_up_grid(scan, gland, framing))
+    return grid.crop(views.shared_box(grid, scan))
+
+
+def _in_views(
+    weights: Weights,
+    scan: Image,
+    gland: Extent,
+    framing: Framing,
+    framed: Sequence[tuple[float, int]] = VIEWS,
+    flips: Sequence[tuple[int, ...]] = MIRRORED,
+) -> list[list[Image]]:
+    """For each view and flip, the log odds of each of the network's outputs."""
+    found = []
+    for scale, shift in framed:
+        view = views.close_up_grid(scan.grid, replace(gland, width=scale * gland.width), framing)
+        view = replace(view, origin=view.origin + shift * view.axes[0])
+        answers = _log_odds(weights, scan, view, flips, framing.zoom)
+        found += [[Image(output, views.output_grid(view)) for output in answer] for answer in answers]
+    return found
+
+
+def _log_odds(
+    weights: Weights, scan: Image, grid: Grid, flips: Sequence[tuple[int, ...]] = MIRRORED, zoom: float = 1.0
+) -> np.ndarray:
     """The log odds on `grid` for each way of flipping what the network sees, shaped (flip, output, *grid)."""
     seen = np.zeros(grid.shape, bool)
     seen[views.shared_box(grid, scan.grid)] = True
     nearby = scan.crop(scan.grid.box_around(grid.corners(), 4.0))
     values = nearby.resampled(grid).values
-    features = views.features(values, seen & ~views.padding(values))
+    features = views.features(values, seen & ~views.padding(values), zoom)
     answers = [np.flip(ForwardPass(weights, np.flip(features, axes)).log_odds, axes) for axes in flips]
     return np.moveaxis(np.array(answers), -1, 1)
 

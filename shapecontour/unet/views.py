@@ -11,13 +11,11 @@ from shapecontour.geometry.filters import blurred_widely
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.masks import joined_to_edge
-from shapecontour.unet.network import INPUT_MULTIPLE, POOLS
+from shapecontour.unet.network import CLOSE_UP, INPUT_MULTIPLE, POOLS, Framing
 
 CHANNELS = 3
 FINEST_SPACING = np.array([3.4, 1.05, 1.05])
 SEARCH_SPACING = np.array([6.0, 3.0, 3.0])
-CLOSE_UP_PIXELS = 80
-CLOSE_UP_WIDTHS = 1.75
 SLICE_MM = 3.4
 EMPTY_SLICE_SHARE = 0.3
 SHADING_VOXELS = (3.0, 12.0, 12.0)
@@ -40,9 +38,9 @@ class Extent:
         return cls(grid.to_points(indices.mean(0)), float(np.sqrt(np.mean(diameters[1:] ** 2))), float(diameters[0]))
 
 
-def prepared(mri: Image) -> Image:
+def prepared(mri: Image, zoom: float = 1.0) -> Image:
     """Upright, no finer than the networks need, with its darkest tissue at 0 and its mean at 1."""
-    scan = mri.upright().downsample(FINEST_SPACING, excess=0.01)
+    scan = mri.upright().downsample(FINEST_SPACING / (1, zoom, zoom), excess=0.01)
     values = np.maximum(scan.values - np.percentile(scan.values[:, ::3, ::3], 0.1).astype(np.float32), 0)
     return scan.with_values(values / np.float32(max(values.mean(), 1e-20)))
 
@@ -72,12 +70,12 @@ def search_grid(scan: Grid) -> Grid:
     )
 
 
-def close_up_grid(scan: Grid, gland: Extent, slices: int | None = None) -> Grid:
+def close_up_grid(scan: Grid, gland: Extent, framing: Framing = CLOSE_UP, slices: int | None = None) -> Grid:
     """A box in which any gland has the same width. It keeps to the scan's own slices, where outlines are drawn."""
     thickness = scan.spacing[0]
     step = thickness * max(round(SLICE_MM / thickness), 1) / np.ceil(thickness / (1.5 * SLICE_MM))
-    pixel = CLOSE_UP_WIDTHS * gland.width / CLOSE_UP_PIXELS
-    shape = (slices or max((gland.height + 24) / step, 20), CLOSE_UP_PIXELS, CLOSE_UP_PIXELS)
+    pixel = framing.widths * gland.width / framing.pixels
+    shape = (slices or max((gland.height + 24) / step, 20), framing.pixels, framing.pixels)
     grid = centred_grid(gland.centre, shape, scan.directions * np.array([[step], [pixel], [pixel]]))
     first = scan.to_indices(grid.origin)[0]
     return Grid(grid.shape, grid.origin + (round(first) - first) * scan.axes[0], grid.axes)
@@ -98,14 +96,15 @@ def shared_box(grid: Grid, scan: Grid) -> tuple[slice, ...]:
     )
 
 
-def features(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def features(values: np.ndarray, seen: np.ndarray, zoom: float = 1.0) -> np.ndarray:
     """Brightness against the surroundings, local contrast, and where the scan ends."""
     weight = seen.astype(np.float32)
+    wide, near = (np.multiply(sigmas, (1, zoom, zoom)).tolist() for sigmas in (SHADING_VOXELS, CONTRAST_VOXELS))
     values = np.maximum(values, 0) * weight
     values /= max(float(values.sum() / max(weight.sum(), 1)), 1e-20)
-    shading = blurred_widely(values, SHADING_VOXELS) / (blurred_widely(weight, SHADING_VOXELS) + 1e-6)
+    shading = blurred_widely(values, wide) / (blurred_widely(weight, wide) + 1e-6)
     brightness = np.sqrt(values / (shading + 0.05))
-    support = blurred_widely(weight, CONTRAST_VOXELS) + 1e-6
-    detail = (brightness - blurred_widely(brightness, CONTRAST_VOXELS) / support) * weight
-    contrast = detail / np.sqrt(blurred_widely(detail**2, CONTRAST_VOXELS) / support + 0.005)
+    support = blurred_widely(weight, near) + 1e-6
+    detail = (brightness - blurred_widely(brightness, near) / support) * weight
+    contrast = detail / np.sqrt(blurred_widely(detail**2, near) / support + 0.005)
     return np.stack([3 * (np.minimum(brightness, 2.5) - 0.93) * weight, contrast, 1 - weight], -1)
