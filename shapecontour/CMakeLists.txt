@@ -23,6 +23,7 @@ set(MODULE_PYTHON_SCRIPTS
   core/checks.py
   core/flags.py
   core/metal.py
+  core/names.py
   core/organs.py
   core/patient.py
   core/progress.py

@@ -31,3 +31,10 @@ def check_patient(sources: Iterable[Source], allow_different: bool = False) -> t
         "Check the choice.",
         Option("allow_different_patient", "go on all the same, for research"),
     )
+
+
+def patient_title(source: Source) -> str:
+    """Like "Doe, John (12345)"."""
+    family, *others = source.patient_name.partition("=")[0].split("^")
+    name = ", ".join(filter(None, (family, " ".join(filter(None, others)))))
+    return f"{name} ({source.patient_id})" if name and source.patient_id else name or source.patient_id

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
+from shapecontour.core.patient import patient_title
 from shapecontour.course import charts, wording
 from shapecontour.course.assessment import MET, STAGES, SUMMED_METRICS, Assessment, Reading
 from shapecontour.course.charts import Point, Timeline
@@ -41,8 +43,7 @@ MARKS = (
 
 def report_bytes(assessment: Assessment) -> bytes:
     course = assessment.course
-    name = " ".join(course.patient_name.replace("^", " ").split())
-    patient = f"{name} ({course.patient_id})" if name and course.patient_id else name or course.patient_id
+    patient = patient_title(replace(course.source, patient_name=course.patient_name))
     last = f", the last on {course.days[-1].date}" if course.days and course.days[-1].date else ""
     cautions = wording.cautions(assessment)
     return page_bytes(

@@ -8,7 +8,6 @@ the record does not name.
 from __future__ import annotations
 
 import errno
-import itertools
 import os
 import shutil
 import sys
@@ -19,6 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from shapecontour.core.names import numbered
 from shapecontour.core.progress import Progress, Steps
 from shapecontour.course.record import RECORD, Course, read_record, write_record
 from shapecontour.errors import InputError
@@ -83,7 +83,7 @@ class Change:
 
     def free_name(self, stem: str, ending: str = "", taken: Iterable[str] = ()) -> str:
         """The first path like `stem-2` that is not in use. It is deleted again unless the record comes to name it."""
-        names = (f"{stem}{f'-{number}' if number > 1 else ''}{ending}" for number in itertools.count(1))
+        names = (name + ending for name in numbered(stem, "-"))
         used = {*taken, *self._journalled()}
         name = next(name for name in names if name not in used and not (self.folder / name).exists())
         self.give_up([name])

@@ -62,7 +62,7 @@ def doubt_flags(
 
 def slices_in_words(points: np.ndarray, scan: Grid, to_scan: np.ndarray) -> str:
     """The transverse slices that hold most of the points. Viewers number slices in either direction, so z is given."""
-    axis = np.abs(scan.directions[:, 2]).argmax()
+    axis = scan.upward_axis
     indices = scan.to_indices(points)[:, axis].clip(0, scan.shape[axis] - 1)
     from_feet = indices if scan.directions[axis, 2] > 0 else scan.shape[axis] - 1 - indices
     (first, last), (low, high) = (

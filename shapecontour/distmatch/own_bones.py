@@ -69,5 +69,5 @@ def _near(scan: Image, points: np.ndarray) -> Image:
 
 def _well_inside(scan: Image, points: np.ndarray) -> np.ndarray:
     """A scan's last slices may be part padding, and a cut there is no edge of the bone."""
-    along = END_MM * scan.grid.directions[np.abs(scan.grid.directions[:, 2]).argmax()]
+    along = END_MM * scan.grid.directions[scan.grid.upward_axis]
     return np.asarray(scan.grid.contains(points + along) & scan.grid.contains(points - along))

@@ -52,7 +52,7 @@ def ring_mesh(rings: np.ndarray) -> Mesh:
 
 def _transverse_slices(scan: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Rows left, back and up, where up is the scan's axis nearest the body's; and its slices' heights."""
-    axis = np.abs(scan.directions[:, 2]).argmax()
+    axis = scan.upward_axis
     up = scan.directions[axis] * np.sign(scan.directions[axis, 2])
     left = np.cross((0.0, 1.0, 0.0), up)
     left /= np.linalg.norm(left)

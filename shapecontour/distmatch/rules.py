@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from shapecontour.core.anatomy import values_inside
 from shapecontour.core.checks import require_choice
+from shapecontour.core.names import numbered
 from shapecontour.core.organs import KNOWN, mentions_organ, organ_of
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -71,8 +71,7 @@ def _with_rules(
     """A margin refers to its base by name, so a name that is repeated gets a number."""
     taken, ruled = {structure.name for structure in fitted}, []
     for structure in others:
-        names = (f"{structure.name}_{number}" if number > 1 else structure.name for number in itertools.count(1))
-        taken.add(name := next(name for name in names if name not in taken))
+        taken.add(name := next(name for name in numbered(structure.name) if name not in taken))
         ruled.append((replace(structure, name=name), asked.get(structure.name) or rule_for(structure, ct)))
     return ruled
 

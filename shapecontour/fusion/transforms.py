@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from shapecontour.errors import InputError
-from shapecontour.geometry.dense_transform import Field, affine_transform
+from shapecontour.geometry.dense_transform import Field, affine_transform, chained
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.io import transforms as transform_files
@@ -22,9 +22,7 @@ INVERSE_TOLERANCE_MM = 0.01
 
 
 def followed_by(transform: sitk.Transform, matrix: np.ndarray) -> sitk.Transform:
-    composed = sitk.CompositeTransform([affine_transform(matrix), transform])
-    composed.FlattenTransform()
-    return composed
+    return chained(affine_transform(matrix), transform)
 
 
 def to_mri(points: ArrayLike, transform: sitk.Transform) -> np.ndarray:

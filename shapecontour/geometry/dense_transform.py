@@ -111,6 +111,13 @@ def affine_transform(matrix: np.ndarray) -> sitk.Transform:
     return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
 
 
+def chained(*transforms: sitk.Transform) -> sitk.Transform:
+    """As one flat list, which a file can hold. The last is applied first."""
+    whole = sitk.CompositeTransform(list(transforms))
+    whole.FlattenTransform()
+    return whole
+
+
 def affine_matrix(transform: sitk.Transform) -> np.ndarray:
     """The 4 x 4 matrix of a linear ITK transform."""
     origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(4)[[3, 0, 1, 2], :3].tolist()])

@@ -66,6 +66,16 @@ class Grid:
         """Every voxel centre, shaped (*shape, 3)."""
         return self.to_points(np.moveaxis(np.indices(self.shape, float), 0, -1))
 
+    @property
+    def upward_axis(self) -> int:
+        """The axis that runs most nearly along the patient."""
+        return int(np.abs(self.directions[:, 2]).argmax())
+
+    @property
+    def index_to_ras(self) -> np.ndarray:
+        """Slicer's 4 x 4 matrix, from (column, row, slice) to RAS."""
+        return np.vstack([np.column_stack([*self.axes[::-1], self.origin]) * [[-1], [-1], [1]], (0, 0, 0, 1)])
+
     def corners(self) -> np.ndarray:
         return self.to_points(list(itertools.product(*((0, size - 1) for size in self.shape))))
 

@@ -111,7 +111,5 @@ def _overlap(box: Box, mask: np.ndarray, other_box: Box, other_mask: np.ndarray)
 
 def _slicer_geometry(grid: Grid) -> str:
     """Slicer's text for a grid: the matrix from (column, row, slice) to RAS, and then the extent."""
-    matrix = np.eye(4)
-    matrix[:3] = np.column_stack([*grid.axes[::-1], grid.origin]) * [[-1], [-1], [1]]
     extent = [end for size in grid.shape[::-1] for end in (0, size - 1)]
-    return "".join(f"{number};" for number in (*matrix.ravel().tolist(), *extent))
+    return "".join(f"{number};" for number in (*grid.index_to_ras.ravel().tolist(), *extent))

@@ -13,6 +13,7 @@ import SimpleITK as sitk
 
 from shapecontour.errors import InputError
 from shapecontour.geometry.bspline import deformable_transform
+from shapecontour.geometry.dense_transform import chained
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.io import hdf5
@@ -42,14 +43,12 @@ def read_slicer_transform(content: bytes, path: Path) -> sitk.Transform:
     """Each part that SimpleITK lacks is computed by VTK, as in Slicer, and sampled into a B-spline."""
     try:
         stored = _in_hdf5(content) if content.startswith(hdf5.SIGNATURE) else _in_text(content.decode())
-        whole = sitk.CompositeTransform([_as_itk(part) for part in stored if part.kind != "CompositeTransform"])
+        return chained(*(_as_itk(part) for part in stored if part.kind != "CompositeTransform"))
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, struct.error, zlib.error) as error:
         raise InputError(
             f"{path} is damaged, or holds a kind of Slicer transform that cannot be read.",
             "In Slicer, save it as a .tfm, or convert it to a displacement field and save that as .nrrd.",
         ) from error
-    whole.FlattenTransform()
-    return whole
 
 
 def _in_hdf5(content: bytes) -> list[Stored]:
@@ -85,15 +84,21 @@ def _as_itk(part: Stored) -> sitk.Transform:
     return transform
 
 
-def _thin_plate(source: np.ndarray, target: np.ndarray, is_inverted: bool) -> sitk.Transform:
+def vtk_thin_plate(source: np.ndarray, target: np.ndarray) -> vtkAbstractTransform:
+    """Slicer's 3D spline from the `source` points to the `target` points."""
     from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform
 
-    if source.shape != target.shape:
-        raise ValueError("landmarks without partners")
     spline = vtkThinPlateSplineTransform()
     spline.SetBasisToR()
     spline.SetSourceLandmarks(_as_vtk(source))
     spline.SetTargetLandmarks(_as_vtk(target))
+    return spline
+
+
+def _thin_plate(source: np.ndarray, target: np.ndarray, is_inverted: bool) -> sitk.Transform:
+    if source.shape != target.shape:
+        raise ValueError("landmarks without partners")
+    spline = vtk_thin_plate(source, target)
     if is_inverted:
         spline.Inverse()
     given = target if is_inverted else source

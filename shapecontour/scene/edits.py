@@ -94,8 +94,7 @@ def _brought_up_to_date(
 
 def _edit_flags(structure: Structure, expected: Expected | None, scan: Grid) -> Iterator[Flag]:
     name, organ, volume = structure.name, organ_of(structure), structure.volume_cc
-    is_everyday = organ.everyday_cc[0] < volume < organ.everyday_cc[1]
-    if expected and not (is_everyday or 1 / organ.volume_factor < volume / expected.volume_cc < organ.volume_factor):
+    if expected and not organ.allows_volume(volume, [expected.volume_cc]):
         sentence = f"{name} is {volume:.0f} cc as edited, far from the {expected.volume_cc:.0f} cc expected."
         yield Flag("unusual-volume", sentence, name)
     elif organ.name in KNOWN:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from shapecontour.core.patient import patient_title
 from shapecontour.geometry.source import Source
 from shapecontour.scene.nodes import Node
 
@@ -64,13 +65,6 @@ def source_in_tree(volume: Node) -> Source:
         series_uid=tree.GetItemUID(item, UID),
         study_uid=study_uid,
     )
-
-
-def patient_title(source: Source) -> str:
-    """Like "Doe, John (12345)"."""
-    family, *others = source.patient_name.partition("=")[0].split("^")
-    name = ", ".join(filter(None, (family, " ".join(filter(None, others)))))
-    return f"{name} ({source.patient_id})" if name and source.patient_id else name or source.patient_id
 
 
 def _describe(tree: Node, item: int, uid: str, **attributes: str) -> None:

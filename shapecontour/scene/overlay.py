@@ -67,7 +67,7 @@ def gland_site(mri: Node, ct: Node, transform: Node) -> tuple[np.ndarray, np.nda
 
 def _with_holes(image: Image) -> np.ndarray:
     grid, squares = image.grid, np.zeros((1, 1, 1), int)
-    upward = np.abs(grid.directions[:, 2]).argmax()
+    upward = grid.upward_axis
     for axis, indices in enumerate(np.indices(grid.shape, sparse=True)):
         if axis != upward:
             squares = squares + (indices * grid.spacing[axis] // SQUARE_MM).astype(int)

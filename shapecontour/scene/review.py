@@ -56,7 +56,7 @@ class Finding:
         if (errors := self.structure.uncertainty) is None:
             return []
         vertices = self.structure.region.surface().vertices
-        upward = np.abs(scan.directions[:, 2]).argmax()
+        upward = scan.upward_axis
         slices = np.rint(scan.to_indices(vertices)[:, upward]).astype(int)
         means = {number: errors[slices == number].mean() for number in set(slices) & set(range(scan.shape[upward]))}
         chosen: list[int] = []

@@ -28,6 +28,12 @@ def to_array(matrix: vtk.vtkMatrix4x4) -> np.ndarray:
     return np.array([[matrix.GetElement(row, column) for column in range(4)] for row in range(4)])
 
 
+def to_matrix(array: np.ndarray) -> vtk.vtkMatrix4x4:
+    matrix = vtk.vtkMatrix4x4()
+    matrix.DeepCopy(array.ravel() + 0.0)
+    return matrix
+
+
 def grid_of(image: vtk.vtkImageData, index_to_ras: vtk.vtkMatrix4x4) -> Grid:
     matrix = FLIP @ to_array(index_to_ras)
     return Grid(
@@ -36,10 +42,7 @@ def grid_of(image: vtk.vtkImageData, index_to_ras: vtk.vtkMatrix4x4) -> Grid:
 
 
 def index_to_ras(grid: Grid) -> vtk.vtkMatrix4x4:
-    array, matrix = np.eye(4), vtk.vtkMatrix4x4()
-    array[:3] = np.column_stack([*grid.axes[::-1], grid.origin])
-    matrix.DeepCopy((FLIP @ array).ravel())
-    return matrix
+    return to_matrix(grid.index_to_ras)
 
 
 def voxels_of(image: vtk.vtkImageData) -> np.ndarray:

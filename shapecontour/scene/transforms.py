@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 import slicer
-import vtk
 from scipy.spatial.transform import Rotation
-from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from shapecontour.errors import InputError
 from shapecontour.fusion import SplineFit
-from shapecontour.geometry.dense_transform import affine_transform
+from shapecontour.geometry.dense_transform import affine_transform, chained
 from shapecontour.geometry.source import Source
+from shapecontour.io.slicer_transforms import vtk_thin_plate
 from shapecontour.io.transforms import read_transform
 from shapecontour.scene import inputs, space
 from shapecontour.scene.hierarchy import file_beside
@@ -74,12 +73,11 @@ def nudge(node: Node, mri: Node, ct: Node, shift: Sequence[float], turn: Sequenc
         file_beside(above, ct)
         node.SetAndObserveTransformNodeID(above.GetID())
     centre = space.flipped(space.Move(node, above).points(grid_of(mri).centre))
-    array, matrix = np.eye(4), vtk.vtkMatrix4x4()
+    array = np.eye(4)
     array[:3, :3] = Rotation.from_euler("xyz", turn, degrees=True).as_matrix()
     array[:3, 3] = centre - array[:3, :3] @ centre + shift
-    matrix.DeepCopy(array.ravel())
     remember(above, "Nudge", [*shift, *turn])
-    above.SetMatrixTransformToParent(matrix)
+    above.SetMatrixTransformToParent(space.to_matrix(array))
 
 
 def nudge_of(node: Node | None) -> list[float]:
@@ -129,17 +127,9 @@ async def transform_of(node: Node, mri: Node, ct: Node) -> sitk.Transform:
             read = await compute(lambda: read_transform(Path(path), Source(), Source()), inputs=(node,))
         except InputError as error:
             raise unusable from error
-    composed = sitk.CompositeTransform([read, affine_transform(to_parent)])
-    composed.FlattenTransform()
-    return composed
+    return chained(read, affine_transform(to_parent))
 
 
 def show_spline(node: Node, fit: SplineFit) -> None:
     """Make `node` the 3D spline through the landmarks."""
-    spline, ends = vtk.vtkThinPlateSplineTransform(), (vtk.vtkPoints(), vtk.vtkPoints())
-    for points, positions in zip(ends, (fit.ct_points, fit.smoothed_mri_points), strict=True):
-        points.SetData(numpy_to_vtk(space.flipped(positions), deep=True))
-    spline.SetBasisToR()
-    spline.SetSourceLandmarks(ends[0])
-    spline.SetTargetLandmarks(ends[1])
-    node.SetAndObserveTransformFromParent(spline)
+    node.SetAndObserveTransformFromParent(vtk_thin_plate(*map(space.flipped, (fit.ct_points, fit.smoothed_mri_points))))

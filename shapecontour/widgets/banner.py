@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import qt
 from slicer.i18n import tr as _
 
+from shapecontour.core.patient import patient_title
 from shapecontour.geometry.source import Source
-from shapecontour.scene.hierarchy import patient_title
 from shapecontour.widgets.controls import Widget, show_text
 
 

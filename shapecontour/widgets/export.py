@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from shapecontour.core.names import numbered
 from shapecontour.errors import InputError
 from shapecontour.scene.logic import scan_under
 from shapecontour.scene.nodes import Node
@@ -119,8 +119,7 @@ class ExportPart(Part):
     async def _write(self, result: Node, **allowed: bool) -> list[str]:
         title = f"{source_of(scan_under(result)).patient_id} {result.GetName()}"
         name, folder = re.sub(r"[^\w-]+", "_", title).strip("_")[:100], Path(self.parameters.export_folder)
-        stems = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-        path = next(path for stem in stems if not (path := folder / f"{stem}{self._ending(result)}").exists())
+        path = next(path for stem in numbered(name) if not (path := folder / f"{stem}{self._ending(result)}").exists())
         chosen = [name for name in segment_names(result).values() if name not in self._left_out]
         notes = await self.logic.export.job(
             result, path, structures=chosen if self._left_out else None, label=self.parameters.export_label, **allowed
