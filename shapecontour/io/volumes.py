@@ -46,7 +46,8 @@ def header_fields(path: Path) -> dict[str, str]:
     with suppress(RuntimeError, OSError), readable(path) as opened:
         reader.SetFileName(str(opened))
         reader.ReadImageInformation()
-    return fields_of(reader)
+        return fields_of(reader)
+    return {}
 
 
 def fields_of(header: sitk.Image | sitk.ImageFileReader) -> dict[str, str]:
