@@ -28,6 +28,11 @@ def ramp(points):
     return points @ [3.0, -5.0, 7.0]
 
 
+def assert_shows_the_ramp(image, tolerance=0.6):
+    points = np.random.default_rng(0).uniform(-9, 9, (200, 3))
+    assert np.abs(image.sample(points) - ramp(points)).max() < tolerance
+
+
 def save(dataset, path, syntax=uid.ExplicitVRLittleEndian):
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax

@@ -171,6 +171,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/contouring.py
   io/conversion.py
   io/dicom/__init__.py
+  io/dicom/attributes.py
   io/dicom/doubts.py
   io/dicom/headers.py
   io/dicom/pixels.py
@@ -179,6 +180,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/dicom/rtdose.py
   io/dicom/rtplan.py
   io/dicom/rtstruct_reader.py
+  io/dicom/rtstruct_solids.py
   io/dicom/rtstruct_writer.py
   io/dicom/series.py
   io/dicom/stack.py
@@ -207,6 +209,7 @@ set(MODULE_PYTHON_SCRIPTS
   io/segnrrd.py
   io/slicer_transforms.py
   io/spreadsheet.py
+  io/structure_file.py
   io/structures.py
   io/table.py
   io/targets.py
@@ -243,6 +246,7 @@ set(MODULE_PYTHON_SCRIPTS
   scene/daily.py
   scene/derived.py
   scene/edits.py
+  scene/fusing.py
   scene/hierarchy.py
   scene/inputs.py
   scene/jobs.py

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import shapecontour as sc
 from shapecontour.core.flags import Flag, as_flags
 from shapecontour.distmatch.demo import write_phantom_day
-from shapecontour.io.structures import open_structures
+from shapecontour.io.structure_file import open_structures
 from shapecontour.phantom.course import phantom_day
 
 ROOT = Path(__file__).resolve().parents[2]

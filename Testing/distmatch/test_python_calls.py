@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 import shapecontour as sc
 from shapecontour.distmatch.demo import write_phantom_day
-from shapecontour.io.structures import open_structures
+from shapecontour.io.structure_file import open_structures
 from shapecontour.phantom.course import phantom_day
 from shapecontour.phantom.pair import PhantomPair
 

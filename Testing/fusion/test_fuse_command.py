@@ -8,7 +8,8 @@ from shapecontour.core.structure import Structure
 from shapecontour.geometry.measures import dice
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.dicom.writer import write_series
-from shapecontour.io.structures import open_structures, read_case, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_case, write_structures
 from Testing.point_lists import write_landmarks
 
 

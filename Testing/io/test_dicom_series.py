@@ -9,11 +9,11 @@ from dicom_cases import (
     HEIGHTS,
     SERIES,
     TILTED,
+    assert_shows_the_ramp,
     ct_slices,
     cylinder,
     cylinder_cc,
     item,
-    ramp,
     rtstruct,
     save,
     save_series,
@@ -21,8 +21,6 @@ from dicom_cases import (
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
-from pydicom.dataelem import RawDataElement
-from pydicom.tag import Tag
 from scipy.spatial.transform import Rotation
 
 from shapecontour.core.checks import require_scan
@@ -50,11 +48,6 @@ LAYOUTS = {
     "gantry tilt": {"cosines": (1, 0, 0, 0, np.cos(0.3), -np.sin(0.3)), "shear": -np.tan(0.3)},
 }
 BALL = ellipsoid(CENTRE, (13, 11, 14), 3000)
-
-
-def assert_shows_the_ramp(image, tolerance=0.6):
-    points = np.random.default_rng(0).uniform(-9, 9, (200, 3))
-    assert np.abs(image.sample(points) - ramp(points)).max() < tolerance
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -155,67 +148,6 @@ def test_an_exact_copy_of_a_slice_is_dropped_and_a_different_one_refused(tmp_pat
     assert "one position" in command("inspect", tmp_path)["series"][0]["problem"]
 
 
-@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
-def test_other_encodings_give_the_same_values(syntax, tmp_path, image):
-    assert np.array_equal(read_image(save_series(ct_slices(), tmp_path, syntax)).values, image.values)
-
-
-@pytest.mark.parametrize("implicit", [True, False])
-def test_files_without_a_preamble_are_read(implicit, tmp_path, image):
-    for number, dataset in enumerate(ct_slices()):
-        dataset.save_as(tmp_path / str(number), implicit_vr=implicit, little_endian=True)
-    assert np.array_equal(read_image(tmp_path).values, image.values)
-
-
-@pytest.mark.parametrize("modality", ["CT", "MR"])
-@pytest.mark.parametrize("compressor", ["RLE", "JPEG", "JPEG2000"])
-def test_lossless_compression_gives_the_same_values(compressor, modality, tmp_path, image):
-    sop_class = uid.CTImageStorage if modality == "CT" else uid.MRImageStorage
-    for number, dataset in enumerate(ct_slices(Modality=modality, SOPClassUID=sop_class)):
-        dataset.PhotometricInterpretation = "MONOCHROME2" if modality == "CT" else "MONOCHROME1"
-        path = save(dataset, tmp_path / f"{number}.dcm")
-        if compressor == "RLE":
-            dataset.compress(uid.RLELossless, generate_instance_uid=False)
-        else:
-            sitk.WriteImage(sitk.GetImageFromArray(dataset.pixel_array), path, True, compressor=compressor)
-            packed = pydicom.dcmread(path)
-            dataset.file_meta.TransferSyntaxUID = packed.file_meta.TransferSyntaxUID
-            dataset["PixelData"] = packed["PixelData"]
-        assert dataset.file_meta.TransferSyntaxUID.is_compressed
-        dataset.save_as(path)
-    assert np.array_equal(read_image(tmp_path).values, image.values)
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(InputError, match=r"13\.dcm is truncated"):
-        read_image(tmp_path)
-
-
-def test_rescale_may_vary_by_slice(tmp_path, image):
-    slices = ct_slices()
-    for number, dataset in enumerate(slices):
-        slope, intercept = [1, 0.5, 0.25][number % 3], -10 * number
-        dataset.update({"RescaleSlope": slope, "RescaleIntercept": intercept})
-        dataset.PixelData = ((image.values[number] - intercept) / slope).astype("<i2").tobytes()
-    assert np.array_equal(read_image(save_series(slices, tmp_path)).values, image.values)
-
-
-@pytest.mark.parametrize(
-    ("vr", "declared", "stored", "read"),
-    [("SS", -2000, -2000, -1000), ("US", 63536, -2000, -1000), ("SS", 1024, 1024, 0)],
-)
-def test_padding_becomes_air_unless_tissue_has_that_value(vr, declared, stored, read, tmp_path):
-    slices = ct_slices()
-    for dataset in slices:
-        dataset.add_new("PixelPaddingValue", vr, declared)
-        dataset.PixelData = np.int16(stored).tobytes() + dataset.PixelData[2:]
-    image = read_image(save_series(slices, tmp_path))
-    assert (image.values[:, 0, 0] == read).all()
-    assert_shows_the_ramp(image)
-
-
-def test_cone_beam_slices_with_couch_attributes_are_read(tmp_path):
-    assert_shows_the_ramp(read_image(save_series(ct_slices(TableTopLongitudinalPosition="12"), tmp_path)))
-
-
 def test_a_scout_view_inside_the_series_is_left_out_but_mixed_stacks_are_refused(tmp_path):
     scouts = ct_slices([0, 5], cosines=(1, 0, 0, 0, 0, -1))
     assert read_image(save_series(scouts[:1] + ct_slices(), tmp_path / "one")).grid.shape[0] == 14
@@ -235,72 +167,6 @@ def test_localisers_and_screen_saves_in_or_beside_the_series_are_left_out(tmp_pa
     ]
     assert np.array_equal(read_image(save_series(extras + ct_slices(), tmp_path)).values, image.values)
     assert read_image(tmp_path, "4").grid.shape == (3, 20, 30)
-
-
-@pytest.mark.parametrize(
-    ("keyword", "vr", "value"),
-    [
-        ("SliceThickness", "DS", b"n/a "),
-        ("PixelSpacing", "DS", b"1,0\\1,0 "),
-        ("NumberOfFrames", "IS", b"1.0 "),
-        ("SeriesNumber", "IS", b"two "),
-        ("PixelPaddingValue", "US", b"\1\2\3"),
-        ("PlanarConfiguration", "US", b"\1\2\3"),
-        ("SpecificCharacterSet", "CS", b"Latin one "),
-        ("StudyDate", "DA", b"4 March "),
-        ("PatientName", "PN", b"\xff\x1b(\xfe"),
-        ("SeriesDescription", "FD", b"\xff\xfe"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore")
-def test_a_malformed_attribute_that_is_not_needed_stops_nothing(keyword, vr, value, tmp_path, image):
-    slices = ct_slices()
-    for dataset in slices:
-        dataset[Tag(keyword)] = RawDataElement(Tag(keyword), vr, len(value), value, 0, False, True)
-        dataset.set_original_encoding(False, True, dataset._character_set)
-    scan = read_image(save_series(slices, tmp_path / "ct"))
-    assert np.array_equal(scan.values, image.values)
-    write_structures([Structure("Próstata", BALL)], scan, tmp_path / "rs.dcm")
-    assert read_structures(tmp_path / "rs.dcm", scan)[0].name == "Próstata"
-
-
-def test_a_rescale_that_is_no_number_is_named(tmp_path):
-    save_series(ct_slices(), tmp_path)
-    (path := tmp_path / "3-002.dcm").write_bytes(path.read_bytes().replace(b"-1024", b"-1O24"))
-    with pytest.raises(InputError, match=r"3-002\.dcm has no valid .* rescale"):
-        read_image(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("tags", "codes"),
-    [
-        ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC", "ND"]}, ["not-t2"]),
-        ({"ImageType": ["ORIGINAL", "PRIMARY", "T2 MAP"], "SeriesDescription": "T2"}, ["not-t2"]),
-        ({"SeriesDescription": "ep2d_diff_tra_DYNDIST"}, ["not-t2"]),
-        ({"SeriesDescription": "Apparent Diffusion Coefficient (mm2/s)"}, ["not-t2"]),
-        ({"SequenceName": "*ep_b1400t"}, ["not-t2"]),
-        ({"DiffusionBValue": 800.0}, ["not-t2"]),
-        ({"PatientSex": "F"}, ["female-patient"]),
-        ({"DiffusionBValue": 0.0, "PatientSex": "O", "ImageType": ["DERIVED", "PRIMARY", "MPR", "NORM"]}, []),
-        ({"SeriesDescription": "t2_tse_tra for DWI fusion"}, []),
-        ({"SeriesDescription": "Broadcast subject", "SequenceName": "*tse2d1_25"}, []),
-    ],
-)
-def test_tags_that_speak_against_a_prostate_on_t2_raise_a_flag(tags, codes, tmp_path):
-    scan = read_image(save_series(ct_slices(HEIGHTS[:3], Modality="MR", **tags), tmp_path))
-    assert [flag.code for flag in scan.source.notes] == codes
-
-
-@pytest.mark.parametrize(
-    ("creator", "group", "element", "value"),
-    [("SIEMENS MR HEADER", 0x19, 0x0C, [800]), ("GEMS_PARM_01", 0x43, 0x39, [1000000800, 8, 0, 0])],
-)
-@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
-def test_a_makers_own_b_value_raises_the_flag(creator, group, element, value, syntax, tmp_path):
-    slices = ct_slices(HEIGHTS[:3], Modality="MR", ScanningSequence=["EP", "SE"])
-    for dataset in slices:
-        dataset.private_block(group, creator, create=True).add_new(element, "IS", value)
-    assert [flag.code for flag in read_image(save_series(slices, tmp_path, syntax)).source.notes] == ["not-t2"]
 
 
 def test_two_echoes_in_one_file_get_advice_that_does_not_speak_of_folders(tmp_path):

@@ -12,12 +12,8 @@ from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.cases import Reading
 from shapecontour.io.images import read_image
 from shapecontour.io.picking import pick_structures
-from shapecontour.io.structures import (
-    open_structures,
-    read_structures,
-    write_structures,
-    written_labels,
-)
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_structures, write_structures, written_labels
 
 BALL = ellipsoid(CENTRE, (13, 11, 14))
 APART = {

@@ -15,7 +15,8 @@ from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.contouring import Contouring
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import open_structures, read_structures, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_structures, write_structures
 
 FORMATS = ["a.dcm", "a.seg.nrrd", "a.nrrd", "a.nii.gz", "a.nii"]
 LABELS = {"Prostate": 1, "Rectum": 2, "Bladder": 3}

@@ -18,7 +18,8 @@ from shapecontour.geometry.solids import ellipsoid
 from shapecontour.io.dicom.rtstruct_writer import decimal_strings
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import check_structures_output, open_structures, read_structures, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import check_structures_output, read_structures, write_structures
 
 BALL = ellipsoid(CENTRE, (13, 11, 14))
 FLAGS = ["The match is poor.", "Metal lies near the prostate (≥ 3000 HU)."]

@@ -3,7 +3,8 @@ import pytest
 from shapecontour.io.cases import Reading
 from shapecontour.io.dicom.writer import write_series
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import open_structures, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import write_structures
 from shapecontour.io.volumes import write_volume
 from Testing.point_lists import write_landmarks
 

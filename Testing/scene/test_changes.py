@@ -13,7 +13,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import open_structures, read_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_structures
 from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene import inputs
 from shapecontour.scene.colours import told_apart

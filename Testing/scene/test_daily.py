@@ -8,7 +8,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from shapecontour import distmatch
 from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
-from shapecontour.io.structures import open_structures, read_structures, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_structures, write_structures
 from shapecontour.phantom.course import phantom_day
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import run

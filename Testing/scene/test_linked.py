@@ -9,7 +9,8 @@ pytest.importorskip("slicer", reason="needs slicer-core")
 from shapecontour import fusion
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
-from shapecontour.io.structures import open_structures, write_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import write_structures
 from shapecontour.phantom.pair import PhantomPair
 from shapecontour.scene.jobs import run
 from shapecontour.scene.landmarks import LandmarkPairs

@@ -9,7 +9,7 @@ from shapecontour import study
 from shapecontour.cli.main import main
 from shapecontour.errors import InputError
 from shapecontour.io.comparison import compare_files
-from shapecontour.io.structures import open_structures
+from shapecontour.io.structure_file import open_structures
 from shapecontour.phantom.dose import phantom_dose
 from Testing.study.in_workers import CrashingBatch
 

@@ -16,7 +16,7 @@ from shapecontour.distmatch.day import fingerprint
 from shapecontour.geometry.image import Image
 from shapecontour.io.cases import Reading
 from shapecontour.io.output import file_digest
-from shapecontour.io.structures import Outlines
+from shapecontour.io.structure_file import Outlines
 
 
 def accept_day(

@@ -36,7 +36,7 @@ from shapecontour.io.doses import Dose, GivenDose, read_dose
 from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import atomic_write, check_outputs
 from shapecontour.io.picking import Labels, Rois
-from shapecontour.io.structures import Outlines
+from shapecontour.io.structure_file import Outlines
 
 
 def _folder(course: Course | str | Path) -> Path:

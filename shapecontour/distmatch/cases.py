@@ -21,7 +21,7 @@ from shapecontour.geometry.source import Source
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import closest_named, not_found
-from shapecontour.io.structures import LABEL_MAP, Outlines
+from shapecontour.io.structure_file import LABEL_MAP, Outlines
 from shapecontour.io.targets import fitted_among
 
 MOST_STRUCTURES = 32

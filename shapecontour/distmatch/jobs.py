@@ -29,7 +29,8 @@ from shapecontour.io.cases import Reading
 from shapecontour.io.images import Scan, read_image
 from shapecontour.io.output import check_outputs, files_among
 from shapecontour.io.picking import Labels, Rois, closest_named
-from shapecontour.io.structures import Outlines, check_structures_output, read_structures, written_labels
+from shapecontour.io.structure_file import Outlines
+from shapecontour.io.structures import check_structures_output, read_structures, written_labels
 from shapecontour.io.transforms import check_transform_output
 
 METHODS = ("regional", "global", "mean")

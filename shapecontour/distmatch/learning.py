@@ -23,7 +23,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
 from shapecontour.io.cases import Case, Reading
 from shapecontour.io.images import Scan
-from shapecontour.io.structures import Outlines
+from shapecontour.io.structure_file import Outlines
 
 _READING = threading.Lock()
 """Reading changes the process's warning filters, which two threads would not put back as they were."""

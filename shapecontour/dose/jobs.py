@@ -20,7 +20,8 @@ from shapecontour.geometry.source import Source
 from shapecontour.io.doses import Dose, GivenDose, read_dose, require_same_place
 from shapecontour.io.output import check_output
 from shapecontour.io.picking import Labels, Rois, pick_structures
-from shapecontour.io.structures import Outlines, StructureFile, open_structures, read_case
+from shapecontour.io.structure_file import Outlines, StructureFile, open_structures
+from shapecontour.io.structures import read_case
 
 USUAL_METRICS = ("Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D2%[Gy]")
 

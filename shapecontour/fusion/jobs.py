@@ -32,13 +32,8 @@ from shapecontour.io.landmarks import PointList, read_landmark_pair
 from shapecontour.io.output import check_outputs
 from shapecontour.io.picking import Labels, Rois, candidates, pick_structures, with_name
 from shapecontour.io.resampled import check_resampled_output, is_volume
-from shapecontour.io.structures import (
-    check_structures_output,
-    describe_structure,
-    open_structures,
-    read_case,
-    written_labels,
-)
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import check_structures_output, describe_structure, read_case, written_labels
 from shapecontour.io.transforms import check_transform_output
 from shapecontour.io.zones import gland_of, zones_among
 

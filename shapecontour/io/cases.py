@@ -14,7 +14,8 @@ from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.images import Scan
 from shapecontour.io.picking import Labels, Rois, closest_named, pick_structures
-from shapecontour.io.structures import Outlines, StructureFile, open_structures, read_case
+from shapecontour.io.structure_file import Outlines, StructureFile, open_structures
+from shapecontour.io.structures import read_case
 from shapecontour.io.targets import fitted_among
 from shapecontour.io.zones import gland_among, require_zones
 

@@ -29,7 +29,8 @@ from shapecontour.io.picking import (
     one_structure,
     pick_structures,
 )
-from shapecontour.io.structures import LABEL_MAP, Outlines, StructureFile, open_structures, read_structures
+from shapecontour.io.structure_file import LABEL_MAP, Outlines, StructureFile, open_structures
+from shapecontour.io.structures import read_structures
 
 FINEST_PIXEL_MM = 0.5
 MOST_PIXELS_ACROSS = 400

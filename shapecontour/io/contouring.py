@@ -16,7 +16,8 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.labelmaps import label_values, paint, value_fields
 from shapecontour.io.output import check_output
 from shapecontour.io.picking import Labels, closest_named
-from shapecontour.io.structures import LABEL_MAP, output_format, write_structures
+from shapecontour.io.structure_file import LABEL_MAP
+from shapecontour.io.structures import output_format, write_structures
 from shapecontour.io.volumes import with_fields
 from shapecontour.io.zones import without_zoned_gland
 

@@ -10,10 +10,9 @@ from shapecontour.core.structure import Structure
 from shapecontour.errors import public
 from shapecontour.io.output import check_outputs
 from shapecontour.io.picking import Labels, Rois, pick_structures, with_name
+from shapecontour.io.structure_file import LABEL_MAP, open_structures
 from shapecontour.io.structures import (
-    LABEL_MAP,
     check_structures_output,
-    open_structures,
     output_format,
     read_case,
     write_structures,

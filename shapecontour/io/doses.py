@@ -17,7 +17,8 @@ from shapecontour.errors import InputError, public
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, read_header
+from shapecontour.io.dicom.attributes import damage
+from shapecontour.io.dicom.headers import Header, headers_in, is_dicom, read_header
 from shapecontour.io.dicom.rtdose import BRACHYTHERAPY_SUMS, DoseFile, describe_dose, read_dose_grid
 from shapecontour.io.dicom.rtplan import BRACHYTHERAPY, EXTERNAL_BEAM, ION, FractionGroup, Plan, read_plan
 from shapecontour.io.images import read_image

@@ -13,14 +13,16 @@ from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.io import landmarks
 from shapecontour.io.cohort import read_cohort
-from shapecontour.io.dicom.headers import Header, damage, headers_in, is_dicom, read_header
+from shapecontour.io.dicom.attributes import damage
+from shapecontour.io.dicom.headers import Header, headers_in, is_dicom, read_header
 from shapecontour.io.dicom.series import Series, find_series, group_series
 from shapecontour.io.dicom.stack import arrange
 from shapecontour.io.images import read_series
 from shapecontour.io.kinds import ITK_TRANSFORM, MODEL, POINT_LIST, TABLE, Kind, dicom_kind, kind_of
 from shapecontour.io.modelfile import read_model_file
 from shapecontour.io.picking import Labels
-from shapecontour.io.structures import LABEL_MAP, StructureFile, describe_structure, open_structures
+from shapecontour.io.structure_file import LABEL_MAP, StructureFile, open_structures
+from shapecontour.io.structures import describe_structure
 from shapecontour.io.text import require_file
 from shapecontour.io.transforms import read_itk_transform
 from shapecontour.io.voxel_files import first_bytes

@@ -10,7 +10,7 @@ from shapecontour.geometry.source import Source
 from shapecontour.io.landmarks import Landmarks, read_landmarks
 from shapecontour.io.picking import Labels
 from shapecontour.io.provenance import with_flags
-from shapecontour.io.structures import StructureFile, open_structures
+from shapecontour.io.structure_file import StructureFile, open_structures
 from shapecontour.scene.edits import flags_now
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.markups import POINT_LIST, landmarks_on

@@ -14,7 +14,7 @@ from shapecontour.distmatch.rules import FIT
 from shapecontour.errors import InputError, Option, known_as
 from shapecontour.geometry.mesh import apply_affine
 from shapecontour.io.picking import Labels
-from shapecontour.io.structures import StructureFile
+from shapecontour.io.structure_file import StructureFile
 from shapecontour.scene import inputs
 from shapecontour.scene.cases import case_of, structures_on
 from shapecontour.scene.derived import (

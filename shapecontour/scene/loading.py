@@ -20,7 +20,7 @@ from shapecontour.geometry.image import Image
 from shapecontour.io.dicom.headers import headers_in, is_dicom, read_header
 from shapecontour.io.dicom.series import Series, find_series, group_series, referenced
 from shapecontour.io.images import read_image, read_series
-from shapecontour.io.structures import LABEL_MAP, StructureFile, open_structures
+from shapecontour.io.structure_file import LABEL_MAP, StructureFile, open_structures
 from shapecontour.io.text import require_file
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, recall, remember

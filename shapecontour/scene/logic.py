@@ -12,14 +12,8 @@ from shapecontour.core.flags import Flag, as_flags
 from shapecontour.errors import InputError, Option
 from shapecontour.geometry.image import Image
 from shapecontour.io.picking import Labels, closest_named
-from shapecontour.io.structures import (
-    LABEL_MAP,
-    RTSTRUCT,
-    StructureFile,
-    output_format,
-    read_structures,
-    write_structures,
-)
+from shapecontour.io.structure_file import LABEL_MAP, RTSTRUCT, StructureFile
+from shapecontour.io.structures import output_format, read_structures, write_structures
 from shapecontour.scene import inputs, loading
 from shapecontour.scene.cases import structures_on
 from shapecontour.scene.derived import derived_in

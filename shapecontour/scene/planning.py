@@ -13,7 +13,7 @@ from shapecontour.distmatch.day import fingerprint
 from shapecontour.geometry.dense_transform import affine_transform
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.mesh import Mesh, apply_affine
-from shapecontour.io.structures import StructureFile
+from shapecontour.io.structure_file import StructureFile
 from shapecontour.scene.jobs import Work, compute
 from shapecontour.scene.nodes import Node, recall
 from shapecontour.scene.segmentations import segment_id

@@ -15,7 +15,7 @@ from shapecontour.io.cases import Reading
 from shapecontour.io.dicom.headers import is_dicom
 from shapecontour.io.images import read_image
 from shapecontour.io.output import file_digest
-from shapecontour.io.structures import open_structures
+from shapecontour.io.structure_file import open_structures
 from shapecontour.study.batching import Outcome
 from shapecontour.study.ledger import Record
 

@@ -14,7 +14,7 @@ from shapecontour.core.organs import ORGANS, organ_named
 from shapecontour.errors import InputError
 from shapecontour.io.dicom.series import Series
 from shapecontour.io.picking import UNNAMED_PREFIX
-from shapecontour.io.structures import StructureFile
+from shapecontour.io.structure_file import StructureFile
 from shapecontour.scene import loading
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.loading import Loaded

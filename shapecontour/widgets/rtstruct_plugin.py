@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 
 from shapecontour.errors import InputError
 from shapecontour.io.dicom.series import series_of_files
-from shapecontour.io.structures import StructureFile, open_structures
+from shapecontour.io.structure_file import StructureFile, open_structures
 from shapecontour.scene.loading import Folder
 from shapecontour.scene.logic import Logic
 from shapecontour.scene.nodes import Node

@@ -11,7 +11,8 @@ import slicer
 from DICOMLib import DICOMUtils
 from driving import TO_RAS, DailyTest, course, nodes, shifted, text_of
 
-from shapecontour.io.structures import open_structures, read_structures
+from shapecontour.io.structure_file import open_structures
+from shapecontour.io.structures import read_structures
 from shapecontour.scene.segmentations import volume_of
 
 

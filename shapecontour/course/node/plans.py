@@ -16,7 +16,8 @@ from shapecontour.course.node.office import Office, was_received
 from shapecontour.course.node.patients import Patient
 from shapecontour.course.record import RECORD, Course, Day, Scanned, read_record
 from shapecontour.errors import InputError
-from shapecontour.io.dicom.headers import headers_in, parsing, read_dataset, read_header, text
+from shapecontour.io.dicom.attributes import parsing, read_dataset, text
+from shapecontour.io.dicom.headers import headers_in, read_header
 from shapecontour.io.dicom.rtstruct_reader import read_structure_set
 from shapecontour.io.dicom.series import series_of_files
 from shapecontour.io.dicom.stack import arrange

@@ -15,7 +15,8 @@ from shapecontour.course.node.inbox import Arrival, Entry
 from shapecontour.course.record import Course, Day
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom.headers import Header, numbers, read_attributes, read_header
+from shapecontour.io.dicom.attributes import numbers, read_attributes
+from shapecontour.io.dicom.headers import Header, read_header
 from shapecontour.io.dicom.stack import Stack
 
 SHORTEST_USUAL_MM = 150.0

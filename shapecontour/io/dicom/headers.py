@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
 from pydicom import uid
-from pydicom.datadict import keyword_dict
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_partial
 
 from shapecontour.errors import InputError
+from shapecontour.io.dicom.attributes import (
+    numbers,
+    optional,
+    parsed_numbers,
+    parsing,
+    text,
+    transfer_syntax,
+)
 from shapecontour.io.limits import FARTHEST_MM, MOST_FOLDER_FILES, require_at_most
 
 ROWS, PIXEL_DATA = 0x00280010, 0x7FE00010
 MANUFACTURER = "ShapeContour"
 SIEMENS_B_VALUE, GE_B_VALUE = (0x19, 0x0C, "SIEMENS MR HEADER"), (0x43, 0x39, "GEMS_PARM_01")
-ESCAPE = b"\x1b"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 RADIOTHERAPY_GROUPS = range(0x3004, 0x3011)
 SCAN_CLASSES = (uid.CTImageStorage, uid.MRImageStorage, uid.EnhancedCTImageStorage, uid.EnhancedMRImageStorage)
@@ -106,70 +109,6 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or bool(re.match(rb"[\2\x08]\0.\0([A-Z]{2}|.\0\0\0|.{0,3}\Z)", start, re.DOTALL))
 
 
-def damage(path: Path) -> InputError:
-    return InputError(f"{path} is truncated or damaged.", "Export or copy it again.")
-
-
-@contextmanager
-def parsing(path: Path) -> Iterator[None]:
-    """Refuse a file that pydicom fails on, in any of its many ways, and keep quiet about mere nonconformance."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise damage(path) from error
-
-
-def read_dataset(path: Path, stop_before_pixels: bool = False) -> Dataset:
-    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
-    dataset.file_meta.TransferSyntaxUID = _syntax(dataset)
-    return dataset
-
-
-def read_attributes(path: Path) -> Dataset:
-    """All but the pixels."""
-    with parsing(path):
-        return read_dataset(path, stop_before_pixels=True)
-
-
-def text(dataset: Dataset, keyword: str) -> str:
-    value = _stored(dataset, keyword)
-    if isinstance(value, bytes) and value.isascii() and ESCAPE not in value:
-        return value.decode().strip(" \0")
-    return "" if value is None or (decoded := optional(dataset, keyword)) is None else str(decoded).strip()
-
-
-def _stored(dataset: Dataset, keyword: str) -> Any:
-    """A value's bytes, unless pydicom has converted it. Parsing those is many times faster than its conversion."""
-    element = dataset.get_item(keyword_dict[keyword], keep_deferred=True)
-    return None if element is None else element.value
-
-
-def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
-    """A value that is not made of numbers gives one NaN, so that it matters only to a job that needs it."""
-    return _parsed_numbers(_stored(dataset, keyword))
-
-
-def _parsed_numbers(value: Any) -> np.ndarray:
-    if isinstance(value, bytes):
-        # Only a backslash separates values, so a comma is some locale's decimal point.
-        value = stripped.replace(b",", b".").split(b"\\") if (stripped := value.strip(b" \0\\")) else None
-    try:
-        return np.array([] if value is None else value, float).ravel()
-    except (ValueError, TypeError):
-        return np.array([np.nan])
-
-
-def optional(dataset: Dataset, keyword: str) -> Any:
-    """The value of an attribute that a job can do without; None if it is absent or malformed."""
-    try:
-        return dataset.get(keyword)
-    except Exception:  # pydicom fails in many ways.
-        return None
-
-
 def headers_in(folder: Path) -> list[Header]:
     """The DICOM files in a folder and its sub-folders, hidden ones aside."""
     paths: list[Path] = []
@@ -209,7 +148,9 @@ def _read_header(path: Path, version: tuple[int, ...]) -> Header | None:
 
             dataset = read_partial(stream, at_bulk_data, force=True)
             place = places.get(PIXEL_DATA)
-            is_cut = place and sum(place) > version[-1] and _syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
+            is_cut = (
+                place and sum(place) > version[-1] and transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
+            )
             return _summarise(path, dataset, None if is_cut else place)
     except InputError:
         return Header(path, damaged=True)
@@ -254,12 +195,7 @@ def _storage(dataset: Dataset, offset: int, length: int) -> Storage:
     bits = dataset.BitsAllocated, dataset.BitsStored
     padding = [optional(dataset, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     ends = tuple(end for end in padding if isinstance(end, int)) if isinstance(padding[0], int) else ()
-    return Storage(_syntax(dataset), offset, length, *bits, bool(dataset.PixelRepresentation), ends)
-
-
-def _syntax(dataset: Dataset) -> uid.UID:
-    implied = uid.ImplicitVRLittleEndian if dataset.original_encoding[0] else uid.ExplicitVRLittleEndian
-    return uid.UID(text(dataset.file_meta, "TransferSyntaxUID") or implied)
+    return Storage(transfer_syntax(dataset), offset, length, *bits, bool(dataset.PixelRepresentation), ends)
 
 
 def _first(dataset: Dataset, keyword: str, default: float) -> float:
@@ -275,11 +211,11 @@ def _b_value(dataset: Dataset) -> float:
     """The diffusion weighting in s/mm², which most scanners keep in a private attribute."""
     frames = optional(dataset, "PerFrameFunctionalGroupsSequence") or []
     holders = [dataset, *(item for frame in frames for item in optional(frame, "MRDiffusionSequence") or [])]
-    found = [_parsed_numbers(optional(holder, "DiffusionBValue")) for holder in holders]
+    found = [parsed_numbers(optional(holder, "DiffusionBValue")) for holder in holders]
     # Other sequences than echo-planar ones may put these attributes to other uses.
     for private in (SIEMENS_B_VALUE, GE_B_VALUE) if "EP" in text(dataset, "ScanningSequence") else ():
         with suppress(Exception):
-            found.append(_parsed_numbers(dataset.get_private_item(*private).value)[:1] % 1e9)  # GE may add 1e9.
+            found.append(parsed_numbers(dataset.get_private_item(*private).value)[:1] % 1e9)  # GE may add 1e9.
     return float(np.nanmax([0.0, *np.concatenate(found)]))
 
 

@@ -13,7 +13,8 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
 
 from shapecontour.errors import InputError
-from shapecontour.io.dicom.headers import Frame, Header, Storage, damage, parsing, read_dataset
+from shapecontour.io.dicom.attributes import damage, parsing, read_dataset
+from shapecontour.io.dicom.headers import Frame, Header, Storage
 from shapecontour.io.itk_paths import scratch_file
 
 AIR_HU = -1000

@@ -15,7 +15,8 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.dense_transform import DenseTransform, Field, affine_transform
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import numbers, parsing, read_attributes, read_dataset, read_header, text
+from shapecontour.io.dicom.attributes import numbers, parsing, read_attributes, read_dataset, text
+from shapecontour.io.dicom.headers import read_header
 from shapecontour.io.dicom.text import fitted
 from shapecontour.io.dicom.writer import (
     MANUFACTURER,

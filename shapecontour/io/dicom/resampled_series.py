@@ -15,7 +15,8 @@ from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import MANUFACTURER, read_attributes, read_header, text
+from shapecontour.io.dicom.attributes import read_attributes, text
+from shapecontour.io.dicom.headers import MANUFACTURER, read_header
 from shapecontour.io.dicom.text import flags_text
 from shapecontour.io.dicom.writer import content_uid, derived_uid, in_study_of, write_slices
 from shapecontour.io.output import REPLACE

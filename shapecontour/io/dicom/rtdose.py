@@ -15,7 +15,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import numbers, parsing, read_attributes, read_dataset, text
+from shapecontour.io.dicom.attributes import numbers, parsing, read_attributes, read_dataset, text
 from shapecontour.io.dicom.writer import (
     MANUFACTURER,
     dataset_of,

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from shapecontour.io.dicom.headers import numbers, parsing, read_dataset, text
+from shapecontour.io.dicom.attributes import numbers, parsing, read_dataset, text
 
 EXTERNAL_BEAM, ION, BRACHYTHERAPY = "external beam", "ion", "brachytherapy"
 ION_BEAMS = ("PROTON", "ION")

@@ -20,7 +20,8 @@ from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
 from shapecontour.geometry.contours_keyholes import with_keyholes
 from shapecontour.geometry.source import Source
-from shapecontour.io.dicom.headers import Frame, read_attributes, text
+from shapecontour.io.dicom.attributes import read_attributes, text
+from shapecontour.io.dicom.headers import Frame
 from shapecontour.io.dicom.stack import Stack
 from shapecontour.io.dicom.text import fitted, flags_text, unique_names
 from shapecontour.io.dicom.writer import (

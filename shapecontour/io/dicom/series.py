@@ -10,7 +10,8 @@ from pathlib import Path
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from shapecontour.errors import InputError, Option
-from shapecontour.io.dicom.headers import Header, damage, headers_in, read_header
+from shapecontour.io.dicom.attributes import damage
+from shapecontour.io.dicom.headers import Header, headers_in, read_header
 from shapecontour.io.kinds import wrong_kind
 
 

@@ -12,8 +12,9 @@ from shapecontour.core.flags import Flag
 from shapecontour.errors import InputError
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.source import Source
+from shapecontour.io.dicom.attributes import damage
 from shapecontour.io.dicom.doubts import tag_flags
-from shapecontour.io.dicom.headers import Frame, damage
+from shapecontour.io.dicom.headers import Frame
 from shapecontour.io.dicom.pixels import read_frames
 from shapecontour.io.dicom.series import Series, series_of_files
 from shapecontour.io.limits import VOXEL_SIDE_MM, require_plausible_grid, require_voxel_count

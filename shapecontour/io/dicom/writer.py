@@ -19,7 +19,8 @@ from pydicom.tag import Tag
 from shapecontour import __version__
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.image import Image
-from shapecontour.io.dicom.headers import MANUFACTURER, read_header, text
+from shapecontour.io.dicom.attributes import text
+from shapecontour.io.dicom.headers import MANUFACTURER, read_header
 from shapecontour.io.dicom.text import can_encode
 from shapecontour.io.output import atomic_write
 
