@@ -115,8 +115,11 @@ def report(folders, appearance_for):
 
 
 def main(argv=None):
-    work = parser_for(__doc__).parse_args(argv).work
-    report(held_out_pairs(work), lambda case: fold_model(fold_of(case.name), work))
+    parser = parser_for(__doc__)
+    parser.add_argument("--thorough", action="store_true", help="train each fold as long as the shipped model")
+    arguments = parser.parse_args(argv)
+    work, is_thorough = arguments.work, arguments.thorough
+    report(held_out_pairs(work), lambda case: fold_model(fold_of(case.name), work, is_thorough))
 
 
 if __name__ == "__main__":

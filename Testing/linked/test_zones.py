@@ -11,6 +11,7 @@ from shapecontour.errors import InputError
 from shapecontour.geometry.levelset import Voxels
 from shapecontour.geometry.measures import dice
 from shapecontour.io.dicom.writer import write_series
+from shapecontour.io.modelfile import read_model_file, write_model_file
 from shapecontour.io.volumes import write_volume
 
 NAMES = ["Prostate", "Prostate_PZ", "Prostate_TZ"]
@@ -90,6 +91,15 @@ def test_drawn_zones_still_fill_the_gland_once_carried(patient):
 def test_a_model_of_the_first_format_says_that_it_has_no_zones(patient):
     with pytest.raises(InputError, match="has not learned the gland's zones"):
         linked.segment(patient.mri, model=Path(__file__).with_name("models") / "format-1/mri.model", zones=True)
+
+
+def test_a_file_keeps_the_framing_of_its_zones_and_one_without_has_the_close_ups(shipped, tmp_path):
+    shipped.save(tmp_path / "a.model")
+    stored = read_model_file(tmp_path / "a.model")
+    assert linked.load_model(tmp_path / "a.model").networks.zones_framing == (96, 1.4)
+    arrays = {name: array for name, array in stored.arrays.items() if name != "zones_framing"}
+    write_model_file(replace(stored, arrays=arrays), tmp_path / "b.model")
+    assert linked.load_model(tmp_path / "b.model").networks.zones_framing == (80, 1.75)
 
 
 @pytest.mark.parametrize(
