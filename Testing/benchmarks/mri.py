@@ -25,6 +25,8 @@ from Testing.benchmarks.mri_variants import CORRUPTED, HARD
 # Flag thresholds and the uncertainty's scale were set on the other folds.
 REPORTED_FOLDS = (2, 3, 4)
 MEASURES = ("Dice", "Lowest Dice", "HD95 (mm)", "Hausdorff (mm)", "Mean distance (mm)")
+THIN_SHARE, POOR_ZONE_DICE = 0.1, 0.65
+"""A peripheral zone is thin if it is under this share of its gland."""
 UNCERTAINTY_BANDS_MM = (0, 0.75, 1, 1.5, 2.5, np.inf)
 
 
@@ -67,17 +69,27 @@ def accuracy(title, cases, model_for):
 
 
 def zones(cases, results):
-    scores, baseline, flagged = [], [], []
+    scores, baseline, flagged, shares = [], [], [], []
     for case, result in zip(cases, results, strict=True):
         grid = case.mri.grid
         gland, transition = (each.region.mask(grid) for each in (case.mri_gland, case.transition_zone))
         truths = [Voxels(gland & ~transition, grid), Voxels(transition, grid)]
         scores.append([agreement(result[name].region, truth, grid) for name, truth in zip(ZONES, truths, strict=True)])
         baseline.append([dice(result.to_numpy("Prostate"), truth.mask(grid)) for truth in truths])
+        shares.append(1 - transition.sum() / gland.sum())
         flagged.append([bool(result[name].flags) for name in ZONES])
     columns = zip(ZONES, zip(*scores, strict=True), np.mean(baseline, 0), np.sum(flagged, 0), strict=True)
     rows = [(name, *summary(column), f"{whole:.3f}", count) for name, column, whole, count in columns]
     print_table("Zones", ("Zone", *MEASURES, "Dice of the whole gland in its place", "Flagged"), rows)
+    overlaps, is_flagged = np.array([pair[0].dice for pair in scores]), np.array(flagged)[:, 0]
+    is_thin, is_poor = np.array(shares) < THIN_SHARE, overlaps < POOR_ZONE_DICE
+    groups = {"All": overlaps >= 0, "Thin": is_thin, "Not thin": ~is_thin, "Poor": is_poor, "Not poor": ~is_poor}
+    rows = [
+        (name, each.sum(), f"{overlaps[each].mean():.3f}", f"{np.median(overlaps[each]):.3f}", is_flagged[each].sum())
+        for name, each in groups.items()
+        if each.any()
+    ]
+    print_table("Peripheral zones", ("Zones", "Scans", "Mean Dice", "Median", "Flagged"), rows)
 
 
 def uncertainty(cases, results):
