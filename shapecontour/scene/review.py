@@ -143,6 +143,6 @@ def compared(
         score.result: {"reference": score.reference, "agreement": score.agreement} for score in comparison.scores
     }
     measured = {key: replace(each, **scores.get(each.structure, {})) for key, each in findings.items()}
-    missing = [f"{where[1]} has no {name}." for name in comparison.only_in_result]
+    missing = [f"{where[1]} has no {' or '.join(comparison.only_in_result)}."] if comparison.only_in_result else []
     doubts = [f"{where[1]} is flagged: {flag}" for flag in as_flags(*(each.flags for each in references))]
     return measured, [*missing, *doubts, *comparison.notes]

@@ -10,6 +10,7 @@ import numpy as np
 import slicer
 
 from shapecontour.core.flags import Flag, as_flags
+from shapecontour.core.organs import PROSTATE, organ_of
 from shapecontour.core.structure import Structure
 from shapecontour.geometry.grid import Grid
 from shapecontour.geometry.mesh import Mesh
@@ -139,6 +140,10 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     display.SetSliceIntersectionThickness(2 if surfaces else 1)
     if surfaces:
         display.SetPreferredDisplayRepresentationName2D(segments.SURFACE)
+    if any(isinstance(each.structure.region, Part) for each in drawing.drawn.values()):
+        # The zones share the gland's surface, and would flicker through it.
+        for key, each in drawing.drawn.items():
+            display.SetSegmentVisibility3D(key, organ_of(each.structure) is not PROSTATE)
     node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     scene.AddNode(node)
     space.anchor(node, volume)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import slicer
 from slicer.i18n import tr as _
 
+from shapecontour.core.organs import PROSTATE, organ_of
+from shapecontour.geometry.partition import Part
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.segmentations import volume_of
 from shapecontour.scene.sketch import Sketch
@@ -28,9 +30,15 @@ class Colouring:
     async def colour(self, entries: Sequence[Entry], colouring: str) -> list[str]:
         """Returns notes on the structures that keep their own colour."""
         notes, with_legend = [], set()
+        # Zones share their gland's surface, so they are coloured only while it is hidden.
+        with_gland = [
+            each.result for each in entries if each.is_visible and organ_of(each.finding.structure) is PROSTATE
+        ]
         for position, entry in enumerate(entries):
             finding, pane = entry.finding, self._stage.pane_of(volume_of(entry.result))
             if not (pane and finding.volume_cc and entry.is_visible) or finding.is_derived:
+                continue
+            if isinstance(finding.structure.region, Part) and entry.result in with_gland:
                 continue
             mesh = await compute(finding.structure.region.surface)
             lengths = await compute(finding.errors) if colouring == "error" else finding.structure.uncertainty

@@ -54,6 +54,11 @@ class LinkedPanel(LinkedTest):
         self.assertLess(np.linalg.norm(np.subtract(*shown)), 0.01)
 
         self.press(self.ui.fit)
+        display = self.parameters.result.GetDisplayNode()
+        self.assertEqual([display.GetSegmentVisibility3D(f"Structure_{n}") for n in (1, 2, 3)], [False, True, True])
+        self.parameters.colouring = "uncertainty"
+        self.settle()
+        self.assertEqual(len(self.panel.review.colouring.surfaces.nodes), 2)
         self.reopen_scene()
         review = self.logic.review(self.parameters.result)
         self.ui.fuseStep.collapsed = False
