@@ -139,6 +139,12 @@ def test_a_model_trains_on_nodes_and_files(logic, scans, tmp_path):
         logic.train(rows, "expert")
 
 
+def test_the_zones_stand_for_the_gland_in_3d_and_slicer_has_no_complaint(logic, scans, capfd):
+    display = logic.segment(scans[0], zones=True).result.GetDisplayNode()
+    assert [display.GetSegmentVisibility3D(f"Structure_{n}") for n in (1, 2, 3)] == [False, True, True]
+    assert "no display properties" not in capfd.readouterr().err
+
+
 def test_zones_follow_a_point_and_are_flagged_once_the_gland_is_gone(logic, scans):
     result = logic.segment(scans[0], zones=True).result
     gland, before, _ = (each.structure for each in logic.review(result).findings.values())

@@ -140,12 +140,12 @@ def new_segmentation(volume: Node, name: str, drawing: Drawing, flags: Sequence[
     display.SetSliceIntersectionThickness(2 if surfaces else 1)
     if surfaces:
         display.SetPreferredDisplayRepresentationName2D(segments.SURFACE)
+    node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
+    scene.AddNode(node)
     if any(isinstance(each.structure.region, Part) for each in drawing.drawn.values()):
         # The zones share the gland's surface, and would flicker through it.
         for key, each in drawing.drawn.items():
             display.SetSegmentVisibility3D(key, organ_of(each.structure) is not PROSTATE)
-    node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
-    scene.AddNode(node)
     space.anchor(node, volume)
     file_beside(node, volume)
     node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
