@@ -1,6 +1,6 @@
 """The prostate on MRI: five-fold accuracy beside the baselines, hard and corrupted scans, flags and uncertainty.
 
-python -m Testing.benchmarks.mri --work DIR [accuracy] [doubt]
+python -m Testing.benchmarks.mri --work DIR [--thorough] [accuracy] [doubt]
 
 The five models are trained on the first run and kept in DIR.
 """
