@@ -35,7 +35,8 @@ from shapecontour.widgets.views import SIDE_BY_SIDE, USUAL_SLICES, Pane
 
 ABOUT_STUDY = _(
     "Contours each patient with models that have not seen them, and scores that against your contours. The table has "
-    "the columns patient, mri and mri_structures, and for the CT also ct and ct_structures."
+    "the columns patient, mri and mri_structures, and for the CT also ct and ct_structures. If With zones is ticked, "
+    "mri_structures must hold both zones, and they are scored too."
 )
 PLANNING_MRI_WIDER = 1.4
 
@@ -135,6 +136,7 @@ class LinkedSSMWidget(Panel):
         parameters = self.logic.parameters
         return study.LinkedValidation(
             route=parameters.route or None,
+            zones=parameters.zones,
             labels=parameters.labels,
             rois=[("Prostate", name) for name in parameters.structures[:1]],
         )

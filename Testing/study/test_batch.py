@@ -1,6 +1,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,8 @@ from shapecontour.io.comparison import compare_files
 from shapecontour.io.structure_file import open_structures
 from shapecontour.phantom.dose import phantom_dose
 from Testing.study.in_workers import CrashingBatch
+
+WITHOUT_ZONES = Path(__file__).parents[1] / "linked/models/format-1/mri.model"
 
 
 def run(table, plan, **options):
@@ -120,6 +123,7 @@ def test_a_mistake_common_to_all_rows_is_refused_at_once(days, model, cohort, tm
         (study.DailyBatch(model=model, method="best"), "best is not a method"),
         (study.LinkedBatch(model=model), "is a model for `distmatch`"),
         (study.LinkedBatch(), "no column named mri"),
+        (study.LinkedBatch(model=WITHOUT_ZONES, zones=True), "has not learned the gland's zones"),
     ):
         with pytest.raises(InputError, match=message):
             run(table, plan)
@@ -132,6 +136,18 @@ def test_an_mri_batch_also_contours_the_ct_of_a_row_that_has_one(pairs, cohort, 
     for name, scan in zip(batch.outcomes[0].outputs, ("mri", "ct"), strict=True):
         [score] = compare_files(tmp_path / "out" / name, pairs[0][f"{scan}_structures"]).scores
         assert score.agreement.dice > 0.75
+
+
+def test_an_mri_batch_gives_zones_when_asked_and_only_then_works_again(pairs, cohort, command, read_csv, tmp_path):
+    table, out = cohort(pairs[0]), tmp_path / "out"
+    assert statuses(run(table, study.LinkedBatch())) == ["done"]
+    [case] = command("batch", "lssm", table, "--out", out, "--zones", "--jobs", "1")["cases"]
+    [row] = read_csv(out / "summary.csv")
+    for path, scan in zip(case["outputs"], ("MRI", "CT"), strict=True):
+        assert [each.name for each in sc.read_structures(path)] == ["Prostate", "Prostate_PZ", "Prostate_TZ"]
+        gland, *zones = (float(row[f"{name} on {scan} (cc)"]) for name in ("Volume", "Prostate_PZ", "Prostate_TZ"))
+        assert sum(zones) == pytest.approx(gland, abs=0.02) and min(zones) > 3
+    assert statuses(run(table, study.LinkedBatch(zones=True))) == ["unchanged"]
 
 
 def test_a_batch_runs_on_a_dask_cluster(days, model, cohort, command, tmp_path):

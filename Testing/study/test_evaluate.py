@@ -9,11 +9,13 @@ import pytest
 from PIL import Image as Pillow
 
 from shapecontour import distmatch, linked, study
+from shapecontour.cli.main import main
 from shapecontour.core.progress import run_steps
 from shapecontour.errors import InputError
 from shapecontour.io.cohort import read_cohort
 from shapecontour.io.images import read_image
 from shapecontour.io.volumes import write_volume
+from shapecontour.phantom.pair import PhantomPair
 from shapecontour.study.shape_curves import mean_curve
 
 ODD_NAME = '=O\'Neil <b>"007"</b> & Co'
@@ -134,6 +136,33 @@ def test_kinds_stand_side_by_side_and_a_borrowed_appearance_is_declared(pairs, c
     assert any("NCI-ISBI" in text for text in Page(result.report.read_text("utf-8")).texts)
     errors = mean_curve([curve.errors_mm for curve in result.curves])
     assert 0 < errors[-1] <= errors[0] < 2
+
+
+def test_zones_are_scored_as_drawn_and_never_against_our_own(pairs, cohort, read_csv, tmp_path):
+    pair = PhantomPair(0)
+    gland, transition = (each.region.mask(pair.mri.grid) for each in (pair.mri_gland, pair.mri_transition_zone))
+    drawn = {"Prostate": gland, "Prostate_PZ": gland & ~transition, "Prostate_TZ": gland & transition}
+    write_volume((gland + drawn["Prostate_TZ"].astype(int)).astype(np.uint8), pair.mri.grid, tmp_path / "zones.nrrd")
+    linked.segment(pairs[2]["mri"], zones=True).save(tmp_path / "ours.seg.nrrd")
+    rows = [
+        {"patient": "Drawn", "mri": pairs[0]["mri"], "mri_structures": "zones.nrrd"},
+        {"patient": "No zones", "mri": pairs[1]["mri"], "mri_structures": pairs[1]["mri_structures"]},
+        {"patient": "Unedited", "mri": pairs[2]["mri"], "mri_structures": "ours.seg.nrrd"},
+    ]
+    options = ["--zones", "--kinds", "shipped", "--jobs", "1", "--allow-flagged", "--out", tmp_path / "out"]
+    assert main(["evaluate", "lssm", *map(str, [cohort(*rows), *options])]) == 3
+
+    scores = {(row["patient"], row["method"], row["structure"]): row for row in read_csv(tmp_path / "out/scores.csv")}
+    result = linked.segment(pairs[0]["mri"], zones=True)
+    for name, truth in drawn.items():
+        found = result.to_numpy(name)
+        learned, intensity, unfitted = (
+            float(scores["Drawn", method, f"{name} on MRI"]["dice"]) for method in ("learned", "intensity", "mean")
+        )
+        assert learned == pytest.approx(2 * (found & truth).sum() / (found.sum() + truth.sum()), abs=1e-3)
+        assert learned > unfitted > 0.2 and intensity > 0.2
+        assert "does not hold both zones" in scores["No zones", "learned", f"{name} on MRI"]["message"]
+        assert "nobody has edited them" in scores["Unedited", "learned", f"{name} on MRI"]["message"]
 
 
 def test_the_fused_model_of_a_fold_is_the_one_that_training_gives(pairs, cohort):

@@ -29,6 +29,7 @@ def register(commands: options.Commands) -> None:
     linked.add_argument("--model", type=Path, help="default: the shipped MRI model")
     linked.add_argument("--method", choices=("learned", "intensity"), help="default: learned")
     linked.add_argument("--route", choices=("carried", "linked", "unchanged"), help="as in `lssm segment`")
+    linked.add_argument("--zones", action="store_true", help="give the peripheral and transition zones too")
 
     for parser in (daily, linked):
         parser.add_argument(
@@ -51,7 +52,7 @@ def _daily(arguments: argparse.Namespace) -> Report:
 def _linked(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    return _run(study.LinkedBatch(**given(arguments, "model", "method", "route")), arguments)
+    return _run(study.LinkedBatch(**given(arguments, "model", "method", "route", "zones")), arguments)
 
 
 def _run(plan: BatchPlan, arguments: argparse.Namespace) -> Report:

@@ -35,6 +35,7 @@ def register(commands: options.Commands) -> None:
         help="adapted and own learn it in each fold, in minutes (default: shipped)",
     )
     linked.add_argument("--route", choices=("carried", "linked", "unchanged"), help="default: linked where possible")
+    linked.add_argument("--zones", action="store_true", help="score Prostate_PZ and Prostate_TZ on each MRI too")
 
     for parser in (daily, linked):
         options.add_roi(parser)
@@ -60,7 +61,7 @@ def _daily(arguments: argparse.Namespace) -> Report:
 def _linked(arguments: argparse.Namespace) -> Report:
     from shapecontour import study
 
-    chosen = given(arguments, "allow_flagged", "kinds", "methods", "appearance", "route")
+    chosen = given(arguments, "allow_flagged", "kinds", "methods", "appearance", "route", "zones")
     return _run(study.LinkedValidation(rois=arguments.rois, **chosen), arguments)
 
 

@@ -35,7 +35,7 @@ def require_zones(structures: Sequence[Structure], where: str) -> list[Structure
         return [replace(each, name=name) for each, name in zip(back_first, ZONES, strict=True)]
     raise InputError(
         f"{where} does not hold both zones, {PERIPHERAL_ZONE.name} and {TRANSITION_ZONE.name}.",
-        "Give them these names, or train without zones.",
+        "Give them these names, or do without zones.",
         Option("labels", "name a label map's values", dict(zip(ZONES, (1, 2), strict=True)))
         if is_unnamed(structures)
         else None,

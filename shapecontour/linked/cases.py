@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shapecontour.core.anatomy import density_flags
@@ -46,7 +46,9 @@ class LinkedCase:
     landmarks: tuple[Landmarks, Landmarks] | None = None
     """On the MRI (the planning MRI if there is one) and on the CT."""
     transition_zone: Structure | None = None
-    """On the MRI. The rest of the gland is the peripheral zone."""
+    """On the MRI. Training takes the rest of the gland for the peripheral zone."""
+    peripheral_zone: Structure | None = None
+    """As it was drawn on the MRI, to score against."""
 
     def outlined(self, modality: str) -> tuple[Image | None, Structure | None]:
         return (self.mri, self.mri_gland) if modality == MRI else (self.ct, self.ct_gland)
@@ -74,17 +76,18 @@ def read_case(
 
     with within(f"Case {name}:"):
         on_mri: tuple[Image | None, Structure | None] = None, None
-        transition = None
+        peripheral = transition = None
         if zones and kind != "ct" and cells.get("mri") is not None and cells.get("mri_structures") is not None:
-            scan, gland, (_, transition) = reading.zoned_gland(cells["mri"], cells["mri_structures"])
+            scan, gland, (peripheral, transition) = reading.zoned_gland(cells["mri"], cells["mri_structures"])
             on_mri = scan, gland
         elif kind != "ct":
             on_mri = outlined("mri", True)
         on_ct = outlined("ct", kind != "fused") if kind != "mri" else (None, None)
+        case = LinkedCase(name, *on_mri, *on_ct, transition_zone=transition, peripheral_zone=peripheral)
         if kind != "fused":
-            return LinkedCase(name, *on_mri, *on_ct, transition_zone=transition)
+            return case
         landmarks = read_landmark_pair(both_or_neither(cells.get("mri_landmarks"), cells.get("ct_landmarks")))
-        return LinkedCase(name, *on_mri, *on_ct, read_optional(cells.get("planning_mri")), landmarks, transition)
+        return replace(case, planning_mri=read_optional(cells.get("planning_mri")), landmarks=landmarks)
 
 
 def require_usable(case: LinkedCase, kind: str, reading: Reading) -> None:

@@ -15,6 +15,7 @@ from shapecontour.errors import InputError
 from shapecontour.io.cohort import CohortRow
 from shapecontour.io.landmarks import both_or_neither
 from shapecontour.io.picking import Labels
+from shapecontour.linked.zones import require_zones_from
 from shapecontour.study.batching import BatchRun, rows_with_scans
 from shapecontour.study.ledger import Item, Summary
 
@@ -30,22 +31,27 @@ class LinkedBatch:
     model: Path | None = None
     method: str = "learned"
     route: str | None = None
+    zones: bool = False
     labels: Labels = None
     allow_different_patient: bool = False
 
     def read(self, cohort: Path) -> list[CohortRow]:
         require_choice(self.method, linked.METHODS, "method")
         require_choice(self.route, [None, *linked.ROUTES], "route")
-        if linked.load_model(self.model).kind == "ct":
+        model = linked.load_model(self.model)
+        if model.kind == "ct":
             raise InputError(
                 f"{self.model} is of the kind ct, which needs the gland's centre on each scan.",
                 "Choose a model with an MRI half, or contour each CT by itself with its centre.",
             )
+        if self.zones:
+            require_zones_from(model)
         return rows_with_scans(cohort, "mri")
 
     def contour(self, run: BatchRun) -> Steps[None]:
         model, jobs = Path(self.model or linked.SHIPPED_MODEL).absolute(), {}
         settings = repr(("lssm", self.method, self.route, self.labels, self.allow_different_patient))
+        settings += " zones" if self.zones else ""
         for row, name in run.names("mri").items():
             used = WITH_CT if row.ct else ("mri",)
             files = {column: path for column, path in row.files.items() if column in used}
@@ -63,13 +69,18 @@ class LinkedBatch:
             ct_out=folder / outputs["ct"] if "ct" in files else None,
             model=files["model"],
             method=self.method,
+            zones=self.zones,
             planning_mri=files.get("planning_mri"),
             landmarks=both_or_neither(files.get("mri_landmarks"), files.get("ct_landmarks")),
             route=self.route if "ct" in files else None,
             labels=self.labels,
             allow_different_patient=self.allow_different_patient,
         )
-        figures = {f"Volume on {scan.upper()} (cc)": report[scan]["volume_cc"] for scan in outputs}
+        figures = {
+            f"{name} on {scan.upper()} (cc)": volume
+            for scan in outputs
+            for name, volume in {"Volume": report[scan]["volume_cc"], **report[scan]["zones_cc"]}.items()
+        }
         return {
             "flags": [flag.stored for flag in report["flags"]],
             "notes": report["notes"],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from shapecontour import linked
 from shapecontour.core.checks import require_choice
+from shapecontour.core.organs import PROSTATE, ZONES
 from shapecontour.core.progress import Progress, Steps, portion
 from shapecontour.core.structure import Structure
 from shapecontour.errors import InputError
@@ -28,7 +29,6 @@ from shapecontour.study.validation import Design, design_across
 
 SHIPPED = "shipped"
 KINDS = (SHIPPED, *linked.KINDS)
-TARGETS = {MRI: "Prostate on MRI", CT: "Prostate on CT"}
 KEPT_AROUND_GLAND_MM = 90.0
 SEEN_BEFORE = (
     "These kinds of model use the shipped MRI appearance: {}. It learned from the NCI-ISBI 2013 scans, so if this "
@@ -45,6 +45,8 @@ class LinkedValidation(Reading):
     """`adapted` and `own` train the networks in each fold, from the shipped ones or anew, which takes minutes."""
     route: str | None = "linked"
     """Of linked.ROUTES. The default, `linked`, tests the CT half of a kind that has one, and carries for the rest."""
+    zones: bool = False
+    """Score the peripheral and transition zones on each MRI too. Networks that a fold trains then learn them."""
     recipe: linked.Recipe | None = None
 
     def read(self, cohort: Path) -> list[CohortRow]:
@@ -52,6 +54,8 @@ class LinkedValidation(Reading):
         require_choices(self.methods, linked.METHODS, "method")
         require_choice(self.appearance, (SHIPPED, "adapted", "own"), "source of appearance")
         require_choice(self.route, [None, *linked.ROUTES], "route")
+        if self.zones and set(self.kinds) == {"ct"}:
+            raise InputError("CT does not show the gland's zones.", "Do without zones, or test another kind of model.")
         rows = read_cohort(cohort, ["patient"])
         if not any(row.mri_structures or row.ct_structures for row in rows):
             raise InputError(f"{cohort} has no mri_structures to score against.", "Add the clinic's contours.")
@@ -69,8 +73,9 @@ class LinkedValidation(Reading):
         for kind in linked.KINDS:
             if _trains(row, kind) and (fuses or kind != "fused"):
                 require_usable(case, kind, self)
-        outlined = [case.outlined(modality) for modality in (MRI, CT)]
-        entry = Entry.of(row, [(scan, [gland] if gland else []) for scan, gland in outlined])
+        if case.mri and case.peripheral_zone:
+            self.check_flags(case.mri.source.name, case.peripheral_zone.flags)
+        entry = Entry.of(row, [(case.outlined(each)[0], _references(case, each)) for each in (MRI, CT)])
         if not fuses:
             return entry
         fused = yield from attempt(partial(fused_case, case))
@@ -82,7 +87,7 @@ class LinkedValidation(Reading):
         kinds = list(dict.fromkeys(self.kinds)) or _possible_kinds([entry.row for entry in entries])
         arms = [Arm(kind, method) for kind in kinds for method in self._methods(kind)]
         expected = {
-            entry.row: [(arm, TARGETS[modality]) for arm in arms for modality in _tested_on(entry.row, arm.kind)]
+            entry.row: [(arm, target) for arm in arms for target in self._targets(entry.row, arm.kind)]
             for entry in entries
         }
         for kind in kinds:
@@ -107,6 +112,7 @@ class LinkedValidation(Reading):
             sentence += f" CT contours took the {self.route} route"
             sentence += ", or the carried one for a kind with no CT half." if self.route == "linked" else "."
         sentence += " The unfitted mean is the model's mean shape, placed on the centroid of the reference."
+        sentence += " It has no zones, so the whole of it stands for each." if self.zones else ""
         return Design("Prostate on MRI and CT", sentence, cautions, split, arms, expected)
 
     def test(self, fold: Fold, arms: Sequence[Arm]) -> Steps[Findings]:
@@ -128,12 +134,16 @@ class LinkedValidation(Reading):
     def _methods(self, kind: str) -> list[str]:
         return list(dict.fromkeys((*(["intensity"] if kind == "ct" else self.methods), UNFITTED)))
 
+    def _targets(self, row: CohortRow, kind: str) -> list[str]:
+        names = {MRI: [PROSTATE.name, *ZONES] if self.zones else [PROSTATE.name], CT: [PROSTATE.name]}
+        return [f"{name} on {modality}" for modality in _tested_on(row, kind) for name in names[modality]]
+
     def _case(self, row: CohortRow, with_ct: bool) -> linked.LinkedCase:
         """The outlines as an expert model reads them, and with a CT the aids to fusion as a fused model does."""
         read = partial(
             linked.read_case, labels=self.labels, rois=self.rois, allow_different_patient=self.allow_different_patient
         )
-        case = read(row, "expert" if with_ct else "mri")
+        case = read(row, "expert" if with_ct else "mri", zones=self.zones)
         if not (case.mri and case.ct):
             return case
         aids = read(replace(row, mri=None, mri_structures=None, ct=None), "fused")
@@ -176,6 +186,7 @@ class LinkedValidation(Reading):
         model = yield from linked.train.steps(
             cases,
             "expert" if kind == "fused" else kind,
+            zones=self.zones and kind != "ct",
             appearance=appearance,
             recipe=self.recipe,
             allow_flagged=True,  # `check` has judged them, and a carried outline is not the user's to correct.
@@ -188,15 +199,17 @@ class LinkedValidation(Reading):
     ) -> Steps[None]:
         results = {} if arm.method == UNFITTED else (yield from self._segment(model, arm.method, case))
         for modality in _tested_on(row, arm.kind):
-            scan, reference = case.outlined(modality)
-            assert scan and reference
+            (scan, gland), references = case.outlined(modality), _references(case, modality)
+            assert scan and gland
             if arm.method == UNFITTED:
                 side = modality if modality in model.modalities else MRI
-                mean = Structure("Prostate", model.mean_shape(reference.region.centroid, side))
-                results[modality] = Contouring((mean,), scan, ())
+                mean = model.mean_shape(gland.region.centroid, side)
+                results[modality] = Contouring(tuple(Structure(each.name, mean) for each in references), scan, ())
                 if side == modality:
-                    findings.curves.append(linked_curve(f"{arm.kind}, {side}", model, side, reference.region))
-            findings.score(row, arm, scan, results[modality], {TARGETS[modality]: replace(reference, name="Prostate")})
+                    findings.curves.append(linked_curve(f"{arm.kind}, {side}", model, side, gland.region))
+            findings.score(
+                row, arm, scan, results[modality], {f"{each.name} on {modality}": each for each in references}
+            )
 
     def _segment(self, model: linked.LinkedModel, method: str, case: linked.LinkedCase) -> Steps[dict[str, Contouring]]:
         if model.kind == "ct":
@@ -211,6 +224,7 @@ class LinkedValidation(Reading):
                 case.ct,
                 model,
                 method,
+                zones=bool(case.transition_zone),
                 planning_mri=case.planning_mri,
                 landmarks=case.landmarks,
                 route=self.route if has_route else None,
@@ -218,6 +232,13 @@ class LinkedValidation(Reading):
             )
         found = {MRI: result.on_mri, CT: result.on_ct}
         return {name: replace(each, seconds=result.seconds) for name, each in found.items() if each}
+
+
+def _references(case: linked.LinkedCase, modality: str) -> list[Structure]:
+    """What was drawn on that scan, under the names that results have."""
+    zones = (case.peripheral_zone, case.transition_zone) if modality == MRI else (None, None)
+    drawn = zip((PROSTATE.name, *ZONES), (case.outlined(modality)[1], *zones), strict=True)
+    return [replace(structure, name=name) for name, structure in drawn if structure]
 
 
 def _trains(row: CohortRow, kind: str) -> bool:

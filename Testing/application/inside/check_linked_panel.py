@@ -167,3 +167,7 @@ class LinkedPanel(LinkedTest):
         self.press(self.panel.study.ui.start)
         self.assertEqual(self.panel.study.ui.overview.item(0, 2).text(), "3 of 3")
         self.assertTrue(self.panel.study.ui.report.enabled)
+        self.parameters.zones, self.parameters.study_folder = True, str(self.folder / "with zones")
+        self.settle()
+        self.press(self.panel.study.ui.start)
+        self.assertIn("does not hold both zones", text_of(self.panel.study.message))
