@@ -100,6 +100,7 @@ def test_a_cohort_reads_the_same_however_it_was_saved(content, tmp_path):
         ("patient,ct\nDoe, John,a\n", "line 2 has more cells"),
         ('patient,ct\nA,"a\nB,b\n', "quotation mark"),
         ("PK\3\4\0\0", "not text"),
+        ("patient,ct\nA,a\n".encode("utf-16-le").decode(), "not text in a known encoding"),
         ("", "no column"),
     ],
 )
