@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 pytest.importorskip("slicer", reason="needs slicer-core")
 from distmatch.clinical_set import planned_set, reach
@@ -10,11 +11,13 @@ from shapecontour.errors import InputError
 from shapecontour.io.images import read_image
 from shapecontour.io.structure_file import open_structures
 from shapecontour.io.structures import read_structures, write_structures
+from shapecontour.phantom.cone_beam import as_cone_beam
 from shapecontour.phantom.course import phantom_day
 from shapecontour.scene.daily import DailyLogic
 from shapecontour.scene.jobs import run
 from shapecontour.scene.models import file_of, summary_of
 from shapecontour.scene.nodes import nodes_of, remember
+from shapecontour.scene.overlay import add_planning_overlay
 from shapecontour.scene.volumes import add_volume
 
 TO_RAS = np.array([-1, -1, 1])
@@ -204,3 +207,15 @@ def test_points_move_with_a_segmentation_that_is_hardened(logic, course, turned,
         node.HardenTransform()
     moved = (plan[-1].points * TO_RAS) @ turned[1][:3, :3].T + turned[1][:3, 3]
     assert logic.review(drawn)["Gold"].structure.points * TO_RAS == pytest.approx(moved, abs=0.01)
+
+
+@pytest.mark.parametrize("offset", [-500, 0, 1000])
+def test_a_cone_beam_day_and_the_planning_scan_over_it_both_show_soft_tissue_as_grey(scene, offset):
+    planning, day = phantom_day(0), phantom_day(1)
+    scan = as_cone_beam(day.image)
+    scan = scan.with_values(scan.values + np.int16(offset))
+    volume = run(add_volume(scene, scan, "today"))
+    overlay, _ = run(add_planning_overlay(planning.image, sitk.Transform(), volume))
+    for node, image, gland in ((volume, scan, day.structures[0]), (overlay, planning.image, planning.structures[0])):
+        display, tissue = node.GetDisplayNode(), image.values[gland.region.mask(image.grid)].mean()
+        assert 0.25 < (tissue - display.GetWindowLevelMin()) / display.GetWindow() < 0.75

@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from shapecontour.geometry.grid import Grid
-from shapecontour.geometry.image import CT_WINDOW, Image, in_hounsfield_units
+from shapecontour.geometry.image import CT_WINDOW, Image, ct_window
 from shapecontour.scene import space
 from shapecontour.scene.jobs import compute
 from shapecontour.scene.nodes import Node, Scene, add_transient
@@ -33,14 +33,14 @@ async def add_overlay(mri: Node, transform: Node, is_checkerboard: bool) -> Node
 
 
 async def add_planning_overlay(planning: Image, to_planning: sitk.Transform, ct: Node) -> tuple[Node, Node]:
-    """The planning scan with the CT's window if that is in HU too, and the transform that lays it on the CT."""
+    """The planning scan with the CT's window if their grey scales agree, and the transform that lays it on the CT."""
     voxels, transform = await compute(lambda: image_data(planning.values), inputs=(ct,)), slicer.vtkMRMLTransformNode()
     await fill_transform(transform, to_planning, (ct,))
     above = add_transient(ct.GetScene(), TRANSFORM, "Planning to today")
     above.CopyContent(transform)
     space.put_in_frame(above, ct)
     overlay = _added(ct.GetScene(), "Planning CT", voxels, planning.grid, ct)
-    if not in_hounsfield_units(space.voxels_of(ct.GetImageData())):
+    if ct_window(space.voxels_of(ct.GetImageData())) != CT_WINDOW:
         overlay.GetDisplayNode().SetWindowLevelMinMax(*CT_WINDOW)
     overlay.SetAndObserveTransformNodeID(above.GetID())
     return overlay, above
