@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import colorsys
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
 from PIL import Image as Pillow
-from PIL import ImageDraw
+from PIL import ImageDraw, ImageFont
 
 from shapecontour.dose.histogram import Histogram
 from shapecontour.io.plots import GOLDEN_RATIO, Axis
 
 PLOT_SIZE, LEGEND_WIDTH, LEGEND_ROW = (760, 560), 260, 20
-OVERSAMPLING = 2
+LEGEND_INDENT = 38
+FONT_SIZE, OVERSAMPLING = 14, 2
 BRIGHTEST_LINE = 170
 """Of 255. Colours that were chosen to show on a dark scan are dimmed to this on white."""
 CURVE_POINTS = 300
@@ -54,7 +56,14 @@ def draw_histograms(
 ) -> Pillow.Image:
     """Any `planned` histograms are drawn as thin lines under the others."""
     width, height = plot_size
-    size = (width + legend_width, max(height, 40 + LEGEND_ROW * len(histograms)))
+    font = ImageFont.load_default(FONT_SIZE * OVERSAMPLING)
+    legend = {
+        name: _wrapped(
+            f"{name} (partly off the grid)" if each.uncovered_cc else name, font, legend_width - LEGEND_INDENT
+        )
+        for name, each in histograms.items()
+    }
+    size = (width + legend_width, max(height, 40 + LEGEND_ROW * sum(map(len, legend.values()))))
     picture = Pillow.new("RGB", (size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), "white")
     pen, colours = ImageDraw.Draw(picture), line_colours(colours)
 
@@ -64,8 +73,7 @@ def draw_histograms(
         )
 
     def write(x: float, y: float, text: str, anchor: str) -> None:
-        shown = " ".join(text.split())
-        pen.text((x * OVERSAMPLING, y * OVERSAMPLING), shown, "black", anchor=anchor, font_size=14 * OVERSAMPLING)
+        pen.text((x * OVERSAMPLING, y * OVERSAMPLING), text, "black", font, anchor)
 
     across = Axis.covering([0, *(each.highest_gy for each in histograms.values())], 56, width - 10, most_steps=8)
     up = Axis.covering([0, 100], height - 56, 36)
@@ -77,11 +85,23 @@ def draw_histograms(
         write(across.start - 8, up.place(tick), f"{tick:g}", "rm")
     write((across.start + across.end) / 2, up.start + 38, "Dose (Gy)", "mm")
     write(across.start, 16, "Volume (%)", "lm")
-    for row, (name, histogram) in enumerate(histograms.items()):
-        colour, y = colours[name], up.end + LEGEND_ROW * row
+    y = up.end
+    for name, histogram in histograms.items():
+        colour = colours[name]
         for each, thickness in (((planned or {}).get(name), 0.5), (histogram, 2)):
             if each:
                 line([(across.place(gy), up.place(percent)) for gy, percent in curve_of(each)], colour, thickness)
         line([width + 8, y, width + 30, y], colour, 3)
-        write(width + 38, y, f"{name} (partly off the grid)" if histogram.uncovered_cc else name, "lm")
+        for words in legend[name]:
+            write(width + LEGEND_INDENT, y, words, "lm")
+            y += LEGEND_ROW
     return picture.reduce(OVERSAMPLING)
+
+
+def _wrapped(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> list[str]:
+    """In the longest lines that leave a little of `width` free."""
+    for letters in range(width // 4, 0, -1):
+        lines = textwrap.wrap(" ".join(text.split()), letters) or [""]
+        if all(font.getlength(line) < (width - 2) * OVERSAMPLING for line in lines):
+            break
+    return lines
