@@ -3,6 +3,7 @@ import shutil
 import dicom_cases
 import numpy as np
 import pydicom
+import qt
 import slicer
 from DICOMLib import DICOMUtils
 from driving import TO_RAS, DailyTest, cells_of, course, nodes, text_of
@@ -158,6 +159,26 @@ class DailyPanel(DailyTest):
             self.press(self.panel.export.ui.export)
         written, true = (read_structures(file)[0].region for file in (next(self.folder.glob("*.dcm")), days[1][1]))
         self.assertLess(np.linalg.norm(written.centroid - true.centroid), 1.5)
+
+    def test_a_case_is_added_by_its_files_and_edited_in_a_dialog(self):
+        training, (series, contours) = self.panel.training, course()[0][0]
+        files = {"ct": next(series.iterdir()), "ct_structures": contours}
+
+        def fill_in():
+            fields = slicer.app.activeModalWidget().findChildren("ctkPathLineEdit")
+            for field, path in zip(fields, files.values(), strict=True):
+                field.currentPath = str(path)
+            self.answer("OK")
+
+        qt.QTimer.singleShot(0, fill_in)
+        self.press(training.ui.add)
+        self.assertEqual(self.parameters.cases, [files])
+        self.answer("OK")
+        training.ui.table.cellDoubleClicked(0, 0)
+        self.assertIn("Choose each part", self.asked)
+        self.assertEqual(self.parameters.cases, [files])
+        self.press(training.ui.train)
+        self.assertIsNotNone(self.parameters.model)
 
     def test_a_validation_study_starts_from_the_panel(self):
         rows = "".join(f"P1,{series},{contours}\n" for series, contours in course()[0])
