@@ -24,7 +24,7 @@ from shapecontour.unet.prediction import Prediction
 # The network has learned nothing of the zones where it is sure that there is no gland.
 LEAST_GLAND_LOG_ODDS = -2.0
 SMALLEST_ISLAND_SHARE = 0.1
-LEAST_EXPECTED_DICE = 0.78
+LEAST_EXPECTED_DICE = 0.79
 
 
 def require_zones_from(model: LinkedModel) -> None:
