@@ -110,6 +110,14 @@ def test_an_unusable_cohort_is_refused_with_the_cause(content, cause, tmp_path):
         read_cohort(tmp_path / "cohort.csv", ["ct"])
 
 
+@pytest.mark.parametrize("name", ["p.mrk.json", "p.fcsv"])
+def test_a_point_list_in_an_unknown_encoding_is_refused_for_that(name, tmp_path):
+    write_landmarks(POINTS, path := tmp_path / name)
+    path.write_bytes(path.read_text("utf-8").encode("utf-16-le"))
+    with pytest.raises(InputError, match="not text in a known encoding"):
+        read_landmarks(path)
+
+
 def test_inspect_lists_a_cohorts_missing_files(tmp_path, command):
     (tmp_path / "cohort.csv").write_text(TABLE, encoding="utf-8")
     (tmp_path / "ct 1").mkdir()

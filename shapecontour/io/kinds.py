@@ -6,6 +6,7 @@ import gzip
 import re
 import zipfile
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ UNPACK = "Unpack it first."
 VIA_SLICER = "Open it in 3D Slicer, and save it as NRRD."
 MODEL, ITK_TRANSFORM = Kind("a ShapeContour model"), Kind("an ITK transform")
 POINT_LIST, TABLE = Kind("a point list"), Kind("a table")
+JSON, XML = Kind("a JSON file"), Kind("an XML file")
+TEXT_KINDS = (TABLE, POINT_LIST, JSON, XML)
 SCENE = Kind("a 3D Slicer scene", "Open it in Slicer, and use the panel there.")
 SURFACE = Kind("a surface mesh", "Load it into 3D Slicer as a segmentation, and save that as a .seg.nrrd.")
 ZIP_ARCHIVE = Kind("a zip archive", UNPACK)
@@ -69,8 +72,8 @@ ENDINGS = {
     **dict.fromkeys((".stl", ".obj"), SURFACE),
     **dict.fromkeys((".mgz", ".mgh"), Kind("a FreeSurfer volume", VIA_SLICER)),
     **dict.fromkeys((".csv", ".tsv"), TABLE),
-    ".json": Kind("a JSON file"),
-    ".xml": Kind("an XML file"),
+    ".json": JSON,
+    ".xml": XML,
     ".roi": Kind("a planning system's own file of contours", "Export the contours as an RTSTRUCT."),
 }
 ZIP_ENTRIES = {
@@ -107,10 +110,12 @@ def dicom_kind(header: Header) -> Kind:
     return Kind(f"a DICOM file of the kind {name if name != header.sop_class else header.modality}")
 
 
-def wrong_kind(path: Path, wanted: str, remedy: str) -> InputError | None:
-    """The refusal of a sound file that is not `wanted`, such as "a scan"; None unless its kind is known."""
+def wrong_kind(path: Path, wanted: str, remedy: str, fitting: Collection[Kind] = ()) -> InputError | None:
+    """The refusal of a sound file that is not `wanted`, such as "a scan"; None if its kind is unknown or `fitting`."""
     kind = kind_of(path)
-    return InputError(f"{path} is {kind.name}, not {wanted}.", kind.advice or remedy) if kind else None
+    if kind is None or kind in fitting:
+        return None
+    return InputError(f"{path} is {kind.name}, not {wanted}.", kind.advice or remedy)
 
 
 def _by_content(path: Path) -> Kind | None:

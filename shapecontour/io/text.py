@@ -6,7 +6,7 @@ import codecs
 from pathlib import Path
 
 from shapecontour.errors import InputError
-from shapecontour.io.kinds import TABLE, kind_of, wrong_kind
+from shapecontour.io.kinds import TEXT_KINDS, wrong_kind
 from shapecontour.io.limits import MOST_TEXT_BYTES, require_at_most
 
 
@@ -29,7 +29,6 @@ def read_text(path: Path, wanted: str, most_bytes: int = MOST_TEXT_BYTES) -> str
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")
     if "\0" in text:
-        # Only its ending makes a file a table, and that cannot be what is wrong with it.
-        other = None if kind_of(path) is TABLE else wrong_kind(path, "text", f"Give {wanted}.")
+        other = wrong_kind(path, "text", f"Give {wanted}.", TEXT_KINDS)
         raise other or InputError(f"{path} is not text in a known encoding.", f"Give {wanted}, saved as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
