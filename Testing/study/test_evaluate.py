@@ -165,6 +165,13 @@ def test_zones_are_scored_as_drawn_and_never_against_our_own(pairs, cohort, read
         assert "nobody has edited them" in scores["Unedited", "learned", f"{name} on MRI"]["message"]
 
 
+def test_neither_training_nor_validation_takes_zones_on_ct_alone(pairs, cohort):
+    with pytest.raises(InputError, match="CT does not show"):
+        linked.train(cohort(*pairs), "ct", zones=True)
+    with pytest.raises(InputError, match="CT does not show"):
+        run(cohort(*pairs), study.LinkedValidation(kinds=("ct",), zones=True))
+
+
 def test_the_fused_model_of_a_fold_is_the_one_that_training_gives(pairs, cohort):
     rows, plan = read_cohort(cohort(*pairs[:3])), study.LinkedValidation(kinds=("fused",))
     entries = [run_steps(plan.check(row)) for row in rows]

@@ -31,7 +31,7 @@ from shapecontour.linked.model import LinkedModel, load_model
 from shapecontour.linked.placement import ROUTES, Placement
 from shapecontour.linked.segmenting import Segmentation
 from shapecontour.linked.shapes import CT, MRI
-from shapecontour.linked.zones import require_zones_from
+from shapecontour.linked.zones import require_kind_with_zones, require_zones_from
 from shapecontour.unet.storage import SHIPPED_MODEL
 from shapecontour.unet.training import Recipe
 
@@ -149,8 +149,8 @@ def train(
         allow_different_patient: Whether to accept DICOM patient IDs that differ within a case.
     """
     require_choice(kind, KINDS, "kind of model")
-    if zones and kind == "ct":
-        raise InputError("CT does not show the gland's zones.", "Train without zones, or a model of another kind.")
+    if zones:
+        require_kind_with_zones([kind])
     rows = read_cohort(cases, REQUIRED_COLUMNS[kind]) if isinstance(cases, str | Path) else cases
     read, reading = [], Reading(allow_flagged=allow_flagged, allow_different_patient=allow_different_patient)
     for number, row in enumerate(rows, 1):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +25,11 @@ from shapecontour.unet.prediction import Prediction
 LEAST_GLAND_LOG_ODDS = -2.0
 SMALLEST_ISLAND_SHARE = 0.1
 LEAST_EXPECTED_DICE = 0.79
+
+
+def require_kind_with_zones(kinds: Collection[str]) -> None:
+    if set(kinds) == {"ct"}:
+        raise InputError("CT does not show the gland's zones.", "Do without zones, or choose another kind of model.")
 
 
 def require_zones_from(model: LinkedModel) -> None:

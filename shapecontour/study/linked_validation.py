@@ -20,6 +20,7 @@ from shapecontour.linked import CT, MRI
 from shapecontour.linked.cases import require_usable
 from shapecontour.linked.jobs import FEWEST_CASES
 from shapecontour.linked.training import fused_case
+from shapecontour.linked.zones import require_kind_with_zones
 from shapecontour.study.courses import require_choices
 from shapecontour.study.folds import across_patients, same_patients
 from shapecontour.study.shape_curves import linked_curve
@@ -54,8 +55,8 @@ class LinkedValidation(Reading):
         require_choices(self.methods, linked.METHODS, "method")
         require_choice(self.appearance, (SHIPPED, "adapted", "own"), "source of appearance")
         require_choice(self.route, [None, *linked.ROUTES], "route")
-        if self.zones and set(self.kinds) == {"ct"}:
-            raise InputError("CT does not show the gland's zones.", "Do without zones, or test another kind of model.")
+        if self.zones:
+            require_kind_with_zones(self.kinds)
         rows = read_cohort(cohort, ["patient"])
         if not any(row.mri_structures or row.ct_structures for row in rows):
             raise InputError(f"{cohort} has no mri_structures to score against.", "Add the clinic's contours.")
